@@ -1,0 +1,157 @@
+package ratelimit
+
+import (
+	"context"
+	"errors"
+	"log/slog"
+	"net/http"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+
+	"golang.org/x/time/rate"
+
+	"github.com/ratelimit/ratelimit/internal/clientip"
+)
+
+// Middleware returns middleware that asks limiter about each request, describes
+// the limit in response headers, and answers a refusal with [Refuse]. By default
+// it charges the policy "default" for the peer's address.
+//
+// If the limiter returns an error, [ErrCostExceedsLimit] is a 429,
+// [ErrUnknownPolicy] and [ErrInvalidCost] are a 500, and [ErrUnavailable] and a
+// cancelled request are a 503. Any other error, which only a Limiter of your own
+// can return, is logged and the request is served; see [WithErrorHandler].
+//
+// It panics if the limiter or an option is wrong, and says what to change.
+func Middleware(limiter Limiter, opts ...Option) func(http.Handler) http.Handler {
+	mustNotBeNil("Middleware", "limiter", limiter)
+	m := &middleware{config: newConfig("Middleware", forRateLimit, opts), limiter: limiter}
+	m.errorLog.Interval = time.Minute
+	m.direct, _ = limiter.(*PolicyLimiter)
+	if m.policies == nil {
+		m.policies = []string{defaultPolicy}
+	}
+	if m.direct != nil && m.checks == nil {
+		set := m.direct.policies.Load()
+		for _, name := range m.policies {
+			m.require(set.find(&Check{Policy: name}) != nil, "%v (with WithPolicy)", set.unknown(name))
+		}
+	}
+	return m.wrap(m.serve)
+}
+
+type middleware struct {
+	*config
+	limiter  Limiter
+	direct   *PolicyLimiter // limiter, if it can be called without allocating
+	errorLog rate.Sometimes
+}
+
+func (m *middleware) serve(w http.ResponseWriter, r *http.Request, next http.Handler, space *headerSpace) {
+	checks := m.appendChecks(make([]Check, 0, 2), r)
+	var d Decision
+	var now int64
+	var err error
+	if m.direct != nil {
+		now, err = m.direct.allow(r.Context(), checks, &d)
+	} else {
+		d, err = m.limiter.Allow(r.Context(), slices.Clone(checks)...)
+	}
+	if err != nil {
+		m.fail(w, r, next, checks, d, err)
+	} else if m.answer(w, r, &d, now, space) {
+		next.ServeHTTP(w, r)
+	}
+}
+
+func (m *middleware) appendChecks(checks []Check, r *http.Request) []Check {
+	if m.checks == nil {
+		key := m.keyOf(r)
+		for _, policy := range m.policies {
+			checks = append(checks, Check{Policy: policy, Key: key})
+		}
+		return checks
+	}
+	checks = append(checks, m.checks(r)...)
+	for i := range checks {
+		if checks[i].Key == "" {
+			checks[i].Key = fallbackKey(r)
+		}
+	}
+	client := clientip.Of(r)
+	m.warnings.check(r, &client, checks)
+	return checks
+}
+
+func (c *config) keyOf(r *http.Request) string {
+	client := clientip.Of(r)
+	if c.key == nil {
+		c.warnings.check(r, &client, nil)
+		return client.Key()
+	}
+	key := c.key.orFallback(r)
+	c.warnings.check(r, &client, []Check{{Key: key}})
+	return key
+}
+
+// answer sets the headers for d, and reports whether the request may go on. If it
+// may not, it has been refused.
+func (c *config) answer(w http.ResponseWriter, r *http.Request, d *Decision, now int64, space *headerSpace) bool {
+	if d.Allowed && (c.headers == HeadersNone || d.Limit <= 0) {
+		return true
+	}
+	h := newHeaderWriter(w.Header(), space, c.headers)
+	h.describe(c.headers, d, now)
+	switch {
+	case d.Allowed:
+	case c.onRefusal == nil:
+		h.refuse(w, d)
+	default:
+		h.setRetryAfter(d)
+		c.onRefusal(w, r, *d)
+	}
+	return d.Allowed
+}
+
+// fail handles a limiter's error. Nothing that a client can cause fails open.
+func (m *middleware) fail(w http.ResponseWriter, r *http.Request, next http.Handler, checks []Check, d Decision, err error) {
+	status := 0
+	switch {
+	case errors.Is(err, ErrCostExceedsLimit):
+		m.answer(w, r, &Decision{Oversized: true, Policy: d.Policy, Limit: d.Limit}, 0, nil)
+		return
+	case errors.Is(err, ErrUnknownPolicy), errors.Is(err, ErrInvalidCost):
+		status = http.StatusInternalServerError
+	case r.Context().Err() != nil, errors.Is(err, context.Canceled):
+		writeProblem(w, http.StatusServiceUnavailable)
+		return
+	case errors.Is(err, ErrUnavailable):
+		status = http.StatusServiceUnavailable
+	}
+	if m.onError != nil {
+		m.onError(w, r, err)
+		return
+	}
+	m.errorLog.Do(func() {
+		slog.ErrorContext(r.Context(), "ratelimit: the limiter failed", "served", status == 0, "error", withoutKeys(err, checks))
+	})
+	if status == 0 {
+		next.ServeHTTP(w, r)
+	} else {
+		writeProblem(w, status)
+	}
+}
+
+// withoutKeys returns the text of an error, which may quote the keys it was about.
+func withoutKeys(err error, checks []Check) string {
+	var pairs []string
+	for _, check := range checks {
+		if check.Key != "" {
+			quoted, fingerprint := strconv.Quote(check.Key), "key "+Event{Key: check.Key}.Fingerprint()
+			pairs = append(pairs, quoted, fingerprint, check.Key, fingerprint)
+		}
+	}
+	return strings.NewReplacer(pairs...).Replace(err.Error())
+}

@@ -1,0 +1,203 @@
+package ratelimit
+
+import (
+	"context"
+	"fmt"
+	"math"
+	"math/bits"
+	"slices"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/ratelimit/ratelimit/driver"
+	"github.com/ratelimit/ratelimit/internal/table"
+)
+
+const (
+	defaultMaxKeys = 1 << 21
+	// At the default cap, a shard is resized or swept in about 0.1 ms.
+	maxShards = 256
+	// A small cap gets fewer shards, so that each has keys to choose a victim from.
+	minKeysPerShard = 256
+)
+
+// A MemoryStore keeps usage in this process, so each replica of a service
+// counts alone. It holds a hash of each key, never the key; forgets idle keys by
+// itself; and needs no closing. It is safe for concurrent use. Make one with
+// [NewMemoryStore].
+type MemoryStore struct {
+	shards  []shard
+	maxKeys int64
+	started time.Time
+	epoch   atomic.Int64 // the Unix time of started, in nanoseconds
+
+	_         [64]byte // keeps the counters off the line that every call reads
+	keys      atomic.Int64
+	evictions atomic.Uint64
+	sweeping  atomic.Bool // the sweeper's timer is armed
+}
+
+type shard struct {
+	sync.Mutex
+	table.Table
+	_ [8]byte // fills a cache line
+}
+
+// A MemoryOption configures a [MemoryStore].
+type MemoryOption func(*MemoryStore)
+
+// WithMaxKeys caps the number of keys, counting a key once for each policy that
+// it has used. The default is 2,097,152, which takes about 90 MB. At the cap a
+// new key replaces one that has spent little, and clients that are being refused
+// go last. It panics if n is less than 1.
+func WithMaxKeys(n int) MemoryOption {
+	if n < 1 {
+		panic(fmt.Sprintf("ratelimit: WithMaxKeys(%d): pass at least 1, or leave the option out", n))
+	}
+	return func(s *MemoryStore) { s.maxKeys = int64(n) }
+}
+
+// NewMemoryStore returns an empty store.
+func NewMemoryStore(opts ...MemoryOption) *MemoryStore {
+	s := &MemoryStore{maxKeys: defaultMaxKeys, started: time.Now()}
+	s.epoch.Store(s.started.UnixNano())
+	for _, opt := range opts {
+		if opt == nil {
+			panic("ratelimit: NewMemoryStore: an option is nil; leave it out")
+		}
+		opt(s)
+	}
+	shards := max(1, min(maxShards, s.maxKeys/minKeysPerShard))
+	s.shards = make([]shard, 1<<(bits.Len64(uint64(shards))-1))
+	return s
+}
+
+// Size returns the number of keys held.
+func (s *MemoryStore) Size() int {
+	// A new key is counted just before the one that it evicts is discounted.
+	return int(min(s.keys.Load(), s.maxKeys))
+}
+
+// Evictions returns the number of keys whose usage was forgotten because of the
+// cap. If it keeps growing, raise [WithMaxKeys].
+func (s *MemoryStore) Evictions() uint64 { return s.evictions.Load() }
+
+// Do implements [Store]. It never fails and never waits for ctx.
+func (s *MemoryStore) Do(_ context.Context, action driver.Action, ops []driver.Op) error {
+	s.do(action, ops)
+	return nil
+}
+
+// now reads only the monotonic clock, which takes half the time of time.Now. It
+// is called under the lock, where a reading can't be overtaken by a later one.
+func (s *MemoryStore) now() int64 { return s.epoch.Load() + int64(time.Since(s.started)) }
+
+func (s *MemoryStore) shardIndex(hash uint64) int { return int(hash) & (len(s.shards) - 1) }
+
+func (s *MemoryStore) do(action driver.Action, ops []driver.Op) {
+	if len(ops) != 1 {
+		s.doSeveral(action, ops)
+		return
+	}
+	op := &ops[0]
+	hash := op.Rule.Hash(op.Key)
+	shard := &s.shards[s.shardIndex(hash)]
+	shard.Lock()
+	slot, found := shard.load(hash, op)
+	driver.Apply(action, ops, s.now())
+	s.save(shard, hash, slot, found, action, op)
+	shard.Unlock()
+}
+
+func (s *MemoryStore) doSeveral(action driver.Action, ops []driver.Op) {
+	hashes, held := make([]uint64, 0, usualChecks), make([]int, 0, usualChecks)
+	for i := range ops {
+		hash := ops[i].Rule.Hash(ops[i].Key)
+		hashes, held = append(hashes, hash), append(held, s.shardIndex(hash))
+	}
+	slices.Sort(held) // one order for all callers, or they could deadlock
+	held = slices.Compact(held)
+	for _, i := range held {
+		s.shards[i].Lock()
+	}
+	for i, hash := range hashes {
+		s.shards[s.shardIndex(hash)].load(hash, &ops[i])
+	}
+	driver.Apply(action, ops, s.now())
+	for i, hash := range hashes {
+		shard := &s.shards[s.shardIndex(hash)]
+		slot, found := shard.Find(hash) // saving one op can move the next
+		s.save(shard, hash, slot, found, action, &ops[i])
+	}
+	for _, i := range held {
+		s.shards[i].Unlock()
+	}
+}
+
+func (sh *shard) load(hash uint64, op *driver.Op) (slot table.Slot, found bool) {
+	if slot, found = sh.Find(hash); found {
+		sh.Load(slot, &op.State)
+	} else {
+		op.State = driver.State{}
+	}
+	return slot, found
+}
+
+func (s *MemoryStore) save(sh *shard, hash uint64, slot table.Slot, found bool, action driver.Action, op *driver.Op) {
+	switch {
+	case !op.Changed:
+		if found && !op.Fits && action == driver.Take {
+			sh.SetTier(slot, table.Refused)
+		}
+	case op.Used == 0 && op.State.LockedUntil == 0:
+		if found {
+			sh.Delete(slot)
+			s.keys.Add(-1)
+		}
+	default:
+		if !found {
+			s.makeRoom(sh, slot, op.Now)
+			slot = sh.Insert(hash)
+		}
+		sh.Save(slot, &op.State)
+		tier := table.HasTokens
+		if op.Remaining() < max(op.Cost, 1) {
+			tier = table.Exhausted
+		}
+		sh.SetTier(slot, tier)
+	}
+}
+
+// makeRoom counts a new key, and evicts another if that passes the cap. The
+// sample is the new key's neighbours, which the seeded hash makes random.
+func (s *MemoryStore) makeRoom(sh *shard, near table.Slot, now int64) {
+	// The search goes on past the usual sample while it finds only limited keys.
+	const usualSample, largestSample = 8, 128
+
+	if s.keys.Add(1) <= s.maxKeys || sh.Len() == 0 {
+		s.armSweeper()
+		return
+	}
+	var victim table.Slot
+	var state driver.State
+	lowest, sampled := int64(math.MaxInt64), 0
+	for slot, tier := range sh.From(near) {
+		sh.Load(slot, &state)
+		rank := state.Used(now)
+		if rank > 0 || state.LockedUntil > now {
+			rank += int64(tier) << 56
+		}
+		if rank < lowest {
+			victim, lowest = slot, rank
+		}
+		if sampled++; lowest == 0 || sampled >= usualSample && lowest < 1<<56 || sampled == largestSample {
+			break
+		}
+	}
+	sh.Delete(victim)
+	s.keys.Add(-1)
+	if lowest > 0 {
+		s.evictions.Add(1)
+	}
+}
