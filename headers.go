@@ -39,17 +39,22 @@ const (
 // maxFieldInteger is the largest integer of a structured field.
 const maxFieldInteger = 999_999_999_999_999
 
-// A headerSpace backs the values of one response's headers. Headers cost more
-// than the decision does, and most of that is allocation.
-type headerSpace struct {
-	values [5]string
-	text   [48]byte
-}
-
-type largeHeaderSpace struct {
-	values [10]string
-	text   [160]byte
-}
+// A headerSpace backs the values of one response's headers. Headers cost more than
+// the decision does, and most of that is allocation, so there are three sizes.
+type (
+	headerSpace struct {
+		values [3]string
+		text   [32]byte
+	}
+	refusalSpace struct {
+		values [5]string
+		text   [32]byte
+	}
+	largeSpace struct {
+		values [10]string
+		text   [160]byte
+	}
+)
 
 // A headerWriter sets headers from a space, and grows past it if it must.
 type headerWriter struct {
@@ -58,15 +63,21 @@ type headerWriter struct {
 	text   []byte // of the value being built
 }
 
-func newHeaderWriter(header http.Header, space *headerSpace, families Headers) headerWriter {
-	if families > HeadersSplit {
-		large := new(largeHeaderSpace)
-		return headerWriter{header, large.values[:0], large.text[:0]}
+// open prepares to describe d, in spare if that isn't nil and is large enough.
+func (h *headerWriter) open(header http.Header, families Headers, d *Decision, spare *headerSpace) {
+	switch h.header = header; {
+	case families > HeadersSplit:
+		space := new(largeSpace)
+		h.values, h.text = space.values[:0], space.text[:0]
+	case !d.Allowed:
+		space := new(refusalSpace)
+		h.values, h.text = space.values[:0], space.text[:0]
+	default:
+		if spare == nil {
+			spare = new(headerSpace)
+		}
+		h.values, h.text = spare.values[:0], spare.text[:0]
 	}
-	if space == nil {
-		space = new(headerSpace)
-	}
-	return headerWriter{header, space.values[:0], space.text[:0]}
 }
 
 func (h *headerWriter) set(name, value string) {

@@ -23,10 +23,7 @@ type KeyFunc func(r *http.Request) string
 // IPKeyFunc is the default key: the client's IPv4 address, or its IPv6 network,
 // such as "2001:db8:1:2::/64". Peers with no IP address share the key "unknown".
 // It reads no header unless an option such as [WithTrustedProxies] says to.
-func IPKeyFunc(r *http.Request) string {
-	client := clientip.Of(r)
-	return client.Key()
-}
+func IPKeyFunc(r *http.Request) string { return clientip.Of(r, new(clientip.Client)).Key() }
 
 func fallbackKey(r *http.Request) string { return "ip:" + IPKeyFunc(r) }
 
@@ -43,8 +40,7 @@ func (f KeyFunc) orFallback(r *http.Request) string {
 // CF-Connecting-IP. A header that doesn't parse gives the peer. Prefer
 // [WithTrustedProxies], which wins where both are used.
 func TrustedProxyKeyFunc(r *http.Request) string {
-	client := behindOneProxy(r)
-	return client.Key()
+	return behindOneProxy(r, new(clientip.Client)).Key()
 }
 
 // TrustedProxiesKeyFunc is [IPKeyFunc] behind the given proxies, which are read
@@ -53,8 +49,7 @@ func TrustedProxyKeyFunc(r *http.Request) string {
 func TrustedProxiesKeyFunc(cidrs ...string) KeyFunc {
 	resolver := &clientip.Resolver{Proxies: mustMakeSet("TrustedProxiesKeyFunc", MustParsePrefixes(cidrs...))}
 	return func(r *http.Request) string {
-		client := resolveUnlessResolved(resolver, r)
-		return client.Key()
+		return resolveUnlessResolved(resolver, r, new(clientip.Client)).Key()
 	}
 }
 

@@ -104,17 +104,28 @@ func (l *PolicyLimiter) Allow(ctx context.Context, checks ...Check) (d Decision,
 
 // allow also returns the store's time, or 0, which saves the middleware a clock read.
 func (l *PolicyLimiter) allow(ctx context.Context, checks []Check, d *Decision) (now int64, err error) {
-	var ops []driver.Op
-	if len(checks) <= 1 { // two sizes, as clearing the larger one is slow
-		ops = make([]driver.Op, 0, 1)
-	} else {
-		ops = make([]driver.Op, 0, usualChecks)
-	}
 	set := l.policies.Load()
-	ops, trip, err := l.decide(ctx, driver.Take, set, checks, ops, d)
-	if observers := l.observers.Load(); observers != nil {
-		report(ctx, *observers, set, checks, ops, trip, err)
+	if len(checks) != 1 || l.shared != nil {
+		return l.allowAny(ctx, set, checks, d)
 	}
+	// One valid check in memory takes the steps of decide without its loops.
+	policy := set.find(&checks[0])
+	if policy == nil || policy.rule == nil || policy.rule.DryRun || uint64(checks[0].Cost) > uint64(policy.rule.Limit) {
+		return l.allowAny(ctx, set, checks, d)
+	}
+	var op driver.Op
+	op.Rule, op.Key, op.Cost = policy.rule, checks[0].Key, costUnder(policy.rule, checks[0].Cost)
+	l.memory.take(&op)
+	d.describe(&op)
+	if observers := l.observers.Load(); observers != nil {
+		notify(ctx, *observers, policy, &checks[0], op.Fits, trip{})
+	}
+	return op.Now, nil
+}
+
+func (l *PolicyLimiter) allowAny(ctx context.Context, set *policySet, checks []Check, d *Decision) (now int64, err error) {
+	ops, trip, err := l.decide(ctx, driver.Take, set, checks, make([]driver.Op, 0, usualChecks), d)
+	l.report(ctx, set, checks, ops, trip, err)
 	if len(ops) > 0 {
 		now = ops[0].Now
 	}
@@ -166,28 +177,29 @@ func (l *PolicyLimiter) decide(ctx context.Context, action driver.Action, set *p
 			return ops, t, err
 		}
 	}
-	describe(ops, d)
+	if op := tightest(ops); op != nil {
+		d.describe(op)
+	} else {
+		d.Allowed = true
+	}
 	return ops, t, nil
 }
 
-// describe fills in d from the op that limits the caller most.
-func describe(ops []driver.Op, d *Decision) {
-	var tightest *driver.Op
-	for i := range ops {
-		if op := &ops[i]; !op.Rule.DryRun && (tightest == nil || tighter(op, tightest)) {
-			tightest = op
-		}
-	}
-	if tightest == nil {
-		d.Allowed = true
-		return
-	}
-	d.Allowed, d.Policy = tightest.Fits, tightest.Rule.Label
-	d.Limit, d.Remaining = int(tightest.Rule.Limit), int(tightest.Remaining())
-	d.ResetAfter, d.Window, d.Pace = tightest.ResetAfter(), tightest.Window(), tightest.Pace()
-	if !d.Allowed {
+func (d *Decision) describe(op *driver.Op) {
+	d.Allowed, d.Policy, d.Limit, d.Remaining = op.Fits, op.Rule.Label, int(op.Rule.Limit), int(op.Remaining())
+	if d.ResetAfter, d.Window, d.Pace = op.Times(); !d.Allowed {
 		d.RetryAfter = d.Pace
 	}
+}
+
+// tightest returns the op that limits the caller most, or nil if none does.
+func tightest(ops []driver.Op) (found *driver.Op) {
+	for i := range ops {
+		if op := &ops[i]; !op.Rule.DryRun && (found == nil || tighter(op, found)) {
+			found = op
+		}
+	}
+	return found
 }
 
 func tighter(a, b *driver.Op) bool {

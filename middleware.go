@@ -49,8 +49,8 @@ type middleware struct {
 	errorLog rate.Sometimes
 }
 
-func (m *middleware) serve(w http.ResponseWriter, r *http.Request, next http.Handler, space *headerSpace) {
-	checks := m.appendChecks(make([]Check, 0, 2), r)
+func (m *middleware) serve(w http.ResponseWriter, r *http.Request, next http.Handler, resolved *resolvedRequest) {
+	checks := m.appendChecks(make([]Check, 0, 2), r, resolved.client(r, new(clientip.Client)))
 	var d Decision
 	var now int64
 	var err error
@@ -61,16 +61,17 @@ func (m *middleware) serve(w http.ResponseWriter, r *http.Request, next http.Han
 	}
 	if err != nil {
 		m.fail(w, r, next, checks, d, err)
-	} else if m.answer(w, r, &d, now, space) {
+	} else if m.answer(w, r, &d, now, resolved.headerSpace()) {
 		next.ServeHTTP(w, r)
 	}
 }
 
-func (m *middleware) appendChecks(checks []Check, r *http.Request) []Check {
+func (m *middleware) appendChecks(checks []Check, r *http.Request, client *clientip.Client) []Check {
 	if m.checks == nil {
-		key := m.keyOf(r)
+		key := m.keyOf(r, client)
 		for _, policy := range m.policies {
-			checks = append(checks, Check{Policy: policy, Key: key})
+			checks = append(checks, Check{})
+			checks[len(checks)-1].Policy, checks[len(checks)-1].Key = policy, key
 		}
 		return checks
 	}
@@ -80,19 +81,17 @@ func (m *middleware) appendChecks(checks []Check, r *http.Request) []Check {
 			checks[i].Key = fallbackKey(r)
 		}
 	}
-	client := clientip.Of(r)
-	m.warnings.check(r, &client, checks)
+	m.warnings.check(r, client, checks)
 	return checks
 }
 
-func (c *config) keyOf(r *http.Request) string {
-	client := clientip.Of(r)
+func (c *config) keyOf(r *http.Request, client *clientip.Client) string {
 	if c.key == nil {
-		c.warnings.check(r, &client, nil)
+		c.warnings.check(r, client, nil)
 		return client.Key()
 	}
 	key := c.key.orFallback(r)
-	c.warnings.check(r, &client, []Check{{Key: key}})
+	c.warnings.check(r, client, []Check{{Key: key}})
 	return key
 }
 
@@ -102,7 +101,8 @@ func (c *config) answer(w http.ResponseWriter, r *http.Request, d *Decision, now
 	if d.Allowed && (c.headers == HeadersNone || d.Limit <= 0) {
 		return true
 	}
-	h := newHeaderWriter(w.Header(), space, c.headers)
+	var h headerWriter
+	h.open(w.Header(), c.headers, d, space)
 	h.describe(c.headers, d, now)
 	switch {
 	case d.Allowed:

@@ -95,8 +95,9 @@ func (l *PolicyLimiter) Observe(observe func(context.Context, Event)) {
 
 // report tells the observers what decide did. A call that failed has events only
 // for the checks that the failure refused.
-func report(ctx context.Context, observers []observer, set *policySet, checks []Check, ops []driver.Op, t trip, err error) {
-	if err != nil && len(ops) == 0 {
+func (l *PolicyLimiter) report(ctx context.Context, set *policySet, checks []Check, ops []driver.Op, t trip, err error) {
+	observers := l.observers.Load()
+	if observers == nil || err != nil && len(ops) == 0 {
 		return
 	}
 	for i := range checks {
@@ -106,20 +107,21 @@ func report(ctx context.Context, observers []observer, set *policySet, checks []
 		if policy.rule != nil {
 			op = findOp(ops, policy.rule, check.Key)
 		}
-		if err != nil && (op == nil || op.Rule.DryRun) {
-			continue
+		if err == nil || op != nil && !op.Rule.DryRun {
+			notify(ctx, *observers, policy, check, op == nil || op.Fits, t)
+			t.latency = 0
 		}
-		event := Event{Policy: policy.label, Plan: check.Plan, Key: check.Key, Degraded: t.degraded, StoreLatency: t.latency}
-		t.latency = 0
-		switch {
-		case op == nil || op.Fits:
-		case policy.rule.DryRun:
-			event.Result = WouldRefuse
-		default:
-			event.Result = Refused
+	}
+}
+
+func notify(ctx context.Context, observers []observer, policy *compiledPolicy, check *Check, fits bool, t trip) {
+	result := Allowed
+	if !fits {
+		if result = Refused; policy.rule.DryRun {
+			result = WouldRefuse
 		}
-		for _, observe := range observers {
-			observe(ctx, event)
-		}
+	}
+	for _, observe := range observers {
+		observe(ctx, Event{policy.label, check.Plan, check.Key, result, t.degraded, t.latency})
 	}
 }

@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"slices"
+	"time"
 
 	"github.com/ratelimit/ratelimit/driver"
 )
@@ -20,5 +21,7 @@ func (s *sharedStore) do(ctx context.Context, action driver.Action, ops []driver
 }
 
 func (l *PolicyLimiter) doShared(ctx context.Context, action driver.Action, _ *policySet, _ []Check, ops []driver.Op) ([]driver.Op, trip, error) {
-	return ops, trip{}, l.shared.do(ctx, action, ops)
+	start := time.Now()
+	err := l.shared.do(ctx, action, ops)
+	return ops, trip{latency: time.Since(start)}, err
 }

@@ -95,7 +95,7 @@ func isUnprintable(r rune) bool { return r < ' ' || r > '~' }
 // find returns the policy that a check selects, or nil.
 func (set *policySet) find(check *Check) *compiledPolicy {
 	family := set.byDefault
-	if check.Policy != "" {
+	if check.Policy != "" && check.Policy != defaultPolicy {
 		family = findAnyCase(set.families, check.Policy)
 	}
 	if family == nil {
@@ -135,18 +135,12 @@ func (set *policySet) appendOps(ops []driver.Op, checks []Check) ([]driver.Op, e
 		if policy == nil {
 			return nil, set.unknown(check.Policy)
 		}
-		rule, cost := policy.rule, min(int64(check.Cost), driver.MaxLimit+1)
-		if cost < 0 {
-			if rule == nil || !rule.DryRun {
-				return nil, fmt.Errorf("%w: %d for policy %q is negative", ErrInvalidCost, check.Cost, policy.label)
-			}
-			cost = rule.Limit + 1 // a dry run never fails; it reports that it would refuse
+		rule := policy.rule
+		if check.Cost < 0 && (rule == nil || !rule.DryRun) {
+			return nil, fmt.Errorf("%w: %d for policy %q is negative", ErrInvalidCost, check.Cost, policy.label)
 		}
 		if rule == nil {
 			continue
-		}
-		if cost == 0 {
-			cost = rule.Cost
 		}
 		op := findOp(ops, rule, check.Key)
 		if op == nil {
@@ -156,9 +150,18 @@ func (set *policySet) appendOps(ops []driver.Op, checks []Check) ([]driver.Op, e
 		} else if stricter(rule, op.Rule) {
 			op.Rule = rule
 		}
-		op.Cost += cost
+		op.Cost += costUnder(rule, check.Cost)
 	}
 	return ops, nil
+}
+
+// costUnder turns a cost that could overflow a sum, or a dry run's negative one,
+// into one that is merely too large.
+func costUnder(rule *driver.Rule, cost int) int64 {
+	if cost == 0 {
+		return rule.Cost
+	}
+	return int64(min(uint64(cost), driver.MaxLimit+1))
 }
 
 func findOp(ops []driver.Op, rule *driver.Rule, key string) *driver.Op {

@@ -64,8 +64,8 @@ func WithIPv6Prefix(bits int) Option {
 func FromNetworks(prefixes ...netip.Prefix) func(*http.Request) bool {
 	networks := mustMakeSet("FromNetworks", prefixes)
 	return func(r *http.Request) bool {
-		client := clientip.Of(r)
-		if !networks.Contains(client.Addr.Addr) || client.Stop.FellBack() {
+		client := clientip.Of(r, new(clientip.Client))
+		if !networks.Contains(client.Addr) || client.Stop.FellBack() {
 			return false
 		}
 		return client.Stop != clientip.UntrustedPeer || !clientip.IsForwarded(r.Header)
@@ -119,7 +119,7 @@ func separatesPrefixes(r rune) bool { return unicode.IsSpace(r) || strings.Conta
 func parsePrefix(entry string) (netip.Prefix, error) {
 	host, bits, isRange := strings.Cut(entry, "/")
 	// A failure leaves an invalid prefix, which Normalize explains.
-	addr := clientip.Parse(host).Addr
+	addr, _ := clientip.Parse(host)
 	prefix := netip.PrefixFrom(addr, addr.BitLen())
 	if isRange {
 		host, _, _ = strings.Cut(strings.Trim(host, "[]"), "%")

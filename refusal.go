@@ -20,7 +20,8 @@ func Refuse(w http.ResponseWriter, _ *http.Request, d Decision) {
 		}
 	}
 	d.Allowed = false
-	h := newHeaderWriter(header, nil, families)
+	var h headerWriter
+	h.open(header, families, &d, nil)
 	h.describe(families, &d, 0)
 	h.refuse(w, &d)
 }

@@ -3,7 +3,6 @@ package ratelimit
 import (
 	"context"
 	"fmt"
-	"math"
 	"math/bits"
 	"slices"
 	"sync"
@@ -35,7 +34,7 @@ type MemoryStore struct {
 	_         [64]byte // keeps the counters off the line that every call reads
 	keys      atomic.Int64
 	evictions atomic.Uint64
-	sweeping  atomic.Bool // the sweeper's timer is armed
+	sweeper   sweeper
 }
 
 type shard struct {
@@ -95,22 +94,19 @@ func (s *MemoryStore) now() int64 { return s.epoch.Load() + int64(time.Since(s.s
 
 func (s *MemoryStore) shardIndex(hash uint64) int { return int(hash) & (len(s.shards) - 1) }
 
-func (s *MemoryStore) do(action driver.Action, ops []driver.Op) {
-	if len(ops) != 1 {
-		s.doSeveral(action, ops)
-		return
-	}
-	op := &ops[0]
+// take is do for a Take of one op, which needs no order among locks.
+func (s *MemoryStore) take(op *driver.Op) {
 	hash := op.Rule.Hash(op.Key)
 	shard := &s.shards[s.shardIndex(hash)]
 	shard.Lock()
-	slot, found := shard.load(hash, op)
-	driver.Apply(action, ops, s.now())
-	s.save(shard, hash, slot, found, action, op)
+	now := s.now() // first, so that it overlaps with the look-up's cache miss
+	slot := shard.Load(hash, &op.State)
+	op.Take(now)
+	s.save(shard, hash, slot, driver.Take, op)
 	shard.Unlock()
 }
 
-func (s *MemoryStore) doSeveral(action driver.Action, ops []driver.Op) {
+func (s *MemoryStore) do(action driver.Action, ops []driver.Op) {
 	hashes, held := make([]uint64, 0, usualChecks), make([]int, 0, usualChecks)
 	for i := range ops {
 		hash := ops[i].Rule.Hash(ops[i].Key)
@@ -122,82 +118,49 @@ func (s *MemoryStore) doSeveral(action driver.Action, ops []driver.Op) {
 		s.shards[i].Lock()
 	}
 	for i, hash := range hashes {
-		s.shards[s.shardIndex(hash)].load(hash, &ops[i])
+		s.shards[s.shardIndex(hash)].Load(hash, &ops[i].State)
 	}
 	driver.Apply(action, ops, s.now())
 	for i, hash := range hashes {
 		shard := &s.shards[s.shardIndex(hash)]
-		slot, found := shard.Find(hash) // saving one op can move the next
-		s.save(shard, hash, slot, found, action, &ops[i])
+		s.save(shard, hash, shard.Load(hash, new(driver.State)), action, &ops[i]) // saving one op can move the next
 	}
 	for _, i := range held {
 		s.shards[i].Unlock()
 	}
 }
 
-func (sh *shard) load(hash uint64, op *driver.Op) (slot table.Slot, found bool) {
-	if slot, found = sh.Find(hash); found {
-		sh.Load(slot, &op.State)
-	} else {
-		op.State = driver.State{}
-	}
-	return slot, found
-}
-
-func (s *MemoryStore) save(sh *shard, hash uint64, slot table.Slot, found bool, action driver.Action, op *driver.Op) {
+func (s *MemoryStore) save(sh *shard, hash uint64, slot int, action driver.Action, op *driver.Op) {
 	switch {
 	case !op.Changed:
-		if found && !op.Fits && action == driver.Take {
-			sh.SetTier(slot, table.Refused)
+		if slot >= 0 && !op.Fits && action == driver.Take {
+			sh.MarkRefused(slot)
 		}
 	case op.Used == 0 && op.State.LockedUntil == 0:
-		if found {
+		if slot >= 0 {
 			sh.Delete(slot)
 			s.keys.Add(-1)
 		}
 	default:
-		if !found {
-			s.makeRoom(sh, slot, op.Now)
+		if slot < 0 {
+			s.makeRoom(sh, hash, op.Now)
+			s.sweepBy(op.State.Expires(), op.Now)
 			slot = sh.Insert(hash)
 		}
-		sh.Save(slot, &op.State)
 		tier := table.HasTokens
-		if op.Remaining() < max(op.Cost, 1) {
+		if op.Remaining() < max(op.Cost, op.Rule.Cost) {
 			tier = table.Exhausted
 		}
-		sh.SetTier(slot, tier)
+		sh.Save(slot, &op.State, tier)
 	}
 }
 
-// makeRoom counts a new key, and evicts another if that passes the cap. The
-// sample is the new key's neighbours, which the seeded hash makes random.
-func (s *MemoryStore) makeRoom(sh *shard, near table.Slot, now int64) {
-	// The search goes on past the usual sample while it finds only limited keys.
-	const usualSample, largestSample = 8, 128
-
-	if s.keys.Add(1) <= s.maxKeys || sh.Len() == 0 {
-		s.armSweeper()
-		return
-	}
-	var victim table.Slot
-	var state driver.State
-	lowest, sampled := int64(math.MaxInt64), 0
-	for slot, tier := range sh.From(near) {
-		sh.Load(slot, &state)
-		rank := state.Used(now)
-		if rank > 0 || state.LockedUntil > now {
-			rank += int64(tier) << 56
+// makeRoom counts a new key, and evicts another if that passes the cap.
+func (s *MemoryStore) makeRoom(sh *shard, hash uint64, now int64) {
+	if s.keys.Add(1) > s.maxKeys && sh.Len() > 0 {
+		if sh.Evict(hash, now) {
+			s.evictions.Add(1)
 		}
-		if rank < lowest {
-			victim, lowest = slot, rank
-		}
-		if sampled++; lowest == 0 || sampled >= usualSample && lowest < 1<<56 || sampled == largestSample {
-			break
-		}
-	}
-	sh.Delete(victim)
-	s.keys.Add(-1)
-	if lowest > 0 {
-		s.evictions.Add(1)
+		s.keys.Add(-1)
 	}
 }

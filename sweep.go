@@ -2,17 +2,26 @@ package ratelimit
 
 import (
 	"math"
+	"sync"
+	"sync/atomic"
 	"time"
 	"weak"
 )
 
-const (
-	minSweepInterval = 5 * time.Second
-	maxSweepInterval = time.Minute
-)
+// sweepInterval is the least time between two sweeps, which read every key.
+const sweepInterval = 5 * time.Second
+
+// A sweeper is a timer that is set for the next expiry, and not at all while there
+// are no keys. It holds its store weakly, so an unused store is collected.
+type sweeper struct {
+	due   atomic.Int64 // on the store's clock; 0 while the timer isn't set
+	mu    sync.Mutex
+	timer *time.Timer
+}
 
 // Sweep forgets the keys that have nothing spent, which changes no decision, and
-// returns their number. The store does this by itself within a minute.
+// returns their number. The store does this by itself, every few seconds
+// while there are such keys.
 func (s *MemoryStore) Sweep() (removed int) {
 	removed, _ = s.sweep()
 	return removed
@@ -24,7 +33,7 @@ func (s *MemoryStore) sweep() (removed int, nextExpiry int64) {
 		shard := &s.shards[i]
 		shard.Lock()
 		var n int
-		n, nextExpiry = shard.Table.Sweep(s.now(), nextExpiry)
+		n, nextExpiry = shard.Sweep(s.now(), nextExpiry)
 		s.keys.Add(int64(-n))
 		shard.Unlock()
 		removed += n
@@ -32,22 +41,34 @@ func (s *MemoryStore) sweep() (removed int, nextExpiry int64) {
 	return removed, nextExpiry
 }
 
-func (s *MemoryStore) armSweeper() {
-	if !s.sweeping.Load() && s.sweeping.CompareAndSwap(false, true) {
-		afterWeak(minSweepInterval, s, (*MemoryStore).sweepOnTimer)
+// sweepBy makes sure of a sweep soon after the given time.
+func (s *MemoryStore) sweepBy(expiry, now int64) {
+	due := max(expiry, now+int64(sweepInterval))
+	if s.sweeper.isSetBy(due) {
+		return
 	}
+	s.sweeper.mu.Lock()
+	defer s.sweeper.mu.Unlock()
+	if s.sweeper.isSetBy(due) {
+		return
+	}
+	if s.sweeper.timer != nil {
+		s.sweeper.timer.Stop()
+	}
+	s.sweeper.due.Store(due)
+	s.sweeper.timer = afterWeak(time.Duration(due-now), s, (*MemoryStore).sweepOnTimer)
+}
+
+func (s *sweeper) isSetBy(t int64) bool {
+	due := s.due.Load()
+	return due != 0 && due <= t
 }
 
 func (s *MemoryStore) sweepOnTimer() {
 	s.followWallClock()
-	if _, nextExpiry := s.sweep(); s.keys.Load() > 0 {
-		wait := max(minSweepInterval, min(time.Duration(nextExpiry-s.now()), maxSweepInterval))
-		afterWeak(wait, s, (*MemoryStore).sweepOnTimer)
-		return
-	}
-	s.sweeping.Store(false)
-	if s.keys.Load() > 0 { // a key came in while the flag was still set
-		s.armSweeper()
+	s.sweeper.due.Store(0) // first, so that a key added behind the sweep sets the timer
+	if _, nextExpiry := s.sweep(); nextExpiry != math.MaxInt64 {
+		s.sweepBy(nextExpiry, s.now())
 	}
 }
 
@@ -60,9 +81,9 @@ func (s *MemoryStore) followWallClock() {
 }
 
 // afterWeak calls f(owner) after d, unless owner has been collected by then.
-func afterWeak[T any](d time.Duration, owner *T, f func(*T)) {
+func afterWeak[T any](d time.Duration, owner *T, f func(*T)) *time.Timer {
 	ref := weak.Make(owner)
-	time.AfterFunc(d, func() {
+	return time.AfterFunc(d, func() {
 		if owner := ref.Value(); owner != nil {
 			f(owner)
 		}

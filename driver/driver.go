@@ -82,8 +82,8 @@ func Apply(action Action, ops []Op, now int64) {
 		charge := action == Take
 		for i := range ops {
 			op := &ops[i]
-			op.Changed = op.advance(now) && action != Peek
-			op.Fits = op.Cost <= op.Remaining()
+			op.check(now)
+			op.Changed = op.Changed && action != Peek
 			charge = charge && !op.Refuses()
 		}
 		for i := 0; charge && i < len(ops); i++ {
@@ -94,22 +94,36 @@ func Apply(action Action, ops []Op, now int64) {
 	}
 }
 
-// advance brings the state up to now and under the op's rule, and reports
-// whether that did more than let time pass.
-func (op *Op) advance(now int64) (moved bool) {
+// Take is Apply(Take, ...) for a call of this op alone.
+func (op *Op) Take(now int64) {
+	if op.check(now); op.Fits {
+		op.spend(op.Cost)
+	}
+}
+
+// check brings the state up to now and under the op's rule, and sees if the cost
+// fits. Time passing is no change: the stored state would come to the same.
+func (op *Op) check(now int64) {
 	s, rule := &op.State, op.Rule
+	op.Now, op.Changed = now, false
 	if !rule.wrote(s) {
-		moved = s.Shape != 0
+		op.Changed = s.Shape != 0
 		rule.adopt(s, now)
 	}
-	op.Now, op.Used = now, s.advance(now)
-	if latest := now + int64(rule.Lockout); s.LockedUntil > latest {
-		s.LockedUntil, moved = latest, true
+	if rule.Algorithm == Bucket { // the rule has the fraction unpacked already
+		op.Used = s.advanceBucket(op.Now, rule.Tokens, int64(rule.Period))
+	} else {
+		op.Used = s.advance(now)
 	}
-	if s.LockedUntil <= now {
-		s.LockedUntil = 0
+	if s.LockedUntil != 0 {
+		if latest := op.Now + int64(rule.Lockout); s.LockedUntil > latest {
+			s.LockedUntil, op.Changed = latest, true
+		}
+		if s.LockedUntil <= op.Now {
+			s.LockedUntil = 0
+		}
 	}
-	return moved
+	op.Fits = s.LockedUntil == 0 && op.Used+op.Cost <= rule.Limit
 }
 
 func (op *Op) spend(tokens int64) {

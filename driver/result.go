@@ -23,30 +23,24 @@ func (op *Op) Wait() time.Duration {
 	return time.Duration(at - op.Now)
 }
 
-// ResetAfter is the time until nothing is spent.
-func (op *Op) ResetAfter() time.Duration {
-	return time.Duration(max(0, op.State.Expires()-op.Now))
-}
-
-// Window is the time in which the rule grants its limit.
-func (op *Op) Window() time.Duration {
-	if op.Rule.Algorithm == Monthly {
-		return time.Duration(time.Unix(0, op.State.Time-1).UTC().Day()) * day
+// Times returns how long it is until nothing is spent; the time in which the rule
+// grants its limit; and how long the remaining tokens have to last, so that a
+// caller who spends no more than them in that time is not refused.
+func (op *Op) Times() (reset, window, pace time.Duration) {
+	s, rule, remaining := &op.State, op.Rule, op.Remaining()
+	var idle int64
+	if window = rule.window; rule.Algorithm == Bucket {
+		idle, pace = s.Time+rule.refillTime(s.bucketSpent()), time.Duration(rule.refillTime(remaining))
+	} else {
+		idle, pace = s.Expires(), time.Duration(s.Time-op.Now)
 	}
-	return op.Rule.window
-}
-
-// Pace is how long the remaining tokens have to last: a caller that spends no
-// more than them in this time is not refused.
-func (op *Op) Pace() time.Duration {
-	switch remaining := op.Remaining(); {
-	case remaining < op.Cost:
-		return op.Wait()
-	case op.Rule.Algorithm == Bucket:
-		return time.Duration(mulDivUp(remaining, int64(op.Rule.Period), op.Rule.Tokens))
-	default:
-		return time.Duration(op.State.Time - op.Now)
+	if rule.Algorithm == Monthly {
+		window = time.Duration(time.Unix(0, s.Time-1).UTC().Day()) * day
 	}
+	if remaining < op.Cost {
+		pace = op.Wait()
+	}
+	return time.Duration(max(idle, s.LockedUntil, op.Now) - op.Now), window, pace
 }
 
 // Correction returns the op that, under Adjust, changes this op's charge to

@@ -58,7 +58,8 @@ func (s *State) spent() int64 { return int64(s.Counts & (1<<s.spentWidth() - 1))
 func (s *State) advance(now int64) (used int64) {
 	switch s.algorithm() {
 	case Bucket:
-		return s.advanceBucket(now)
+		tokens, period := s.fraction()
+		return s.advanceBucket(now, tokens, period)
 	case Sliding:
 		return s.advanceSliding(now)
 	default:
@@ -134,18 +135,19 @@ func mulDiv(a, b, c int64) int64 {
 	if hi >= uint64(c) {
 		return math.MaxInt64
 	}
-	q, _ := bits.Div64(hi, lo, uint64(c))
-	return int64(min(q, math.MaxInt64))
+	if c > 1 { // most rates are one token a period, and dividing is slow
+		lo, _ = bits.Div64(hi, lo, uint64(c))
+	}
+	return int64(min(lo, math.MaxInt64))
 }
 
 // mulDivUp is mulDiv, rounded up.
 func mulDivUp(a, b, c int64) int64 {
-	hi, lo := bits.Mul64(uint64(a), uint64(b))
-	if hi >= uint64(c) {
-		return math.MaxInt64
+	q := mulDiv(a, b, c)
+	if q*c != a*b && q < math.MaxInt64 { // both may wrap, but they differ by less than c
+		q++
 	}
-	q, rest := bits.Div64(hi, lo, uint64(c))
-	return int64(min(q, math.MaxInt64-1) + min(rest, 1))
+	return q
 }
 
 // after returns t+d, or the end of time if that is sooner.

@@ -5,58 +5,44 @@ import (
 	"strings"
 )
 
-// An Addr is an IP address with no zone, unmapped, or the zero Addr for none.
-type Addr struct {
-	netip.Addr
-	// text is the input, when that is already the canonical form. It saves
-	// formatting, and so allocating, for IPv4.
-	text string
-}
-
-// String returns the canonical form, or "" for the zero Addr.
-func (a Addr) String() string {
-	if a.text != "" || !a.IsValid() {
-		return a.text
-	}
-	return a.Addr.String()
-}
-
-// Parse reads an address that may have a port, brackets or a zone. It returns
-// the zero Addr for anything else.
-func Parse(s string) Addr {
+// Parse reads an address that may have a port, brackets or a zone, and unmaps it.
+// It returns the zero Addr for anything else. If s holds the address's canonical
+// form, that is returned too, which saves formatting it.
+func Parse(s string) (addr netip.Addr, text string) {
 	// The longest address, zone and port; and netip copies bad input into errors.
 	if s == "" || len(s) > 128 {
-		return Addr{}
+		return netip.Addr{}, ""
 	}
 	if s[0] == '[' {
-		host, port, closed := strings.Cut(s[1:], "]")
-		if !closed || port != "" && !isPort(port) {
-			return Addr{}
+		end := strings.LastIndexByte(s, ']')
+		if end < 0 || end < len(s)-1 && !isPort(s[end+1:]) {
+			return netip.Addr{}, ""
 		}
-		return parseIPv6(host)
+		return parseIPv6(s[1:end]), ""
 	}
-	host := s
 	if colon := strings.IndexByte(s, ':'); colon >= 0 {
 		if !isPort(s[colon:]) {
-			return parseIPv6(s)
+			return parseIPv6(s), ""
 		}
-		host = s[:colon]
+		s = s[:colon]
 	}
-	ip, err := netip.ParseAddr(host)
+	addr, err := netip.ParseAddr(s)
 	if err != nil {
-		return Addr{}
+		return netip.Addr{}, ""
 	}
-	return Addr{ip, host}
+	return addr, s
 }
 
-func parseIPv6(s string) Addr {
+func parseIPv6(s string) netip.Addr {
 	// Cut here, as netip would intern every zone that a client invents.
-	s, zone, zoned := strings.Cut(s, "%")
-	ip, err := netip.ParseAddr(s)
-	if err != nil || ip.Is4() || zoned && zone == "" {
-		return Addr{}
+	if zone := strings.IndexByte(s, '%'); 0 <= zone && zone < len(s)-1 {
+		s = s[:zone]
 	}
-	return Addr{Addr: ip.Unmap()}
+	addr, err := netip.ParseAddr(s)
+	if err != nil || addr.Is4() {
+		return netip.Addr{}
+	}
+	return addr.Unmap()
 }
 
 // isPort reports whether s is a colon and a port number.
@@ -72,28 +58,4 @@ func isPort(s string) bool {
 		port = port*10 + int(c-'0')
 	}
 	return port <= 65535
-}
-
-// NoAddressKey is the one key of all peers that have no IP address.
-const NoAddressKey = "unknown"
-
-var (
-	nat64     = netip.MustParsePrefix("64:ff9b::/96")
-	sixToFour = netip.MustParsePrefix("2002::/16")
-)
-
-// Key returns the block of addresses that one client can choose from.
-func (a Addr) Key(ipv6Bits int) string {
-	switch {
-	case a.Is4():
-		return a.String()
-	case !a.IsValid():
-		return NoAddressKey
-	case nat64.Contains(a.Addr): // one /64 would hold the whole IPv4 internet
-		bytes := a.As16()
-		return netip.AddrFrom4([4]byte(bytes[12:])).String()
-	case sixToFour.Contains(a.Addr): // one IPv4 address owns the /48
-		ipv6Bits = min(ipv6Bits, 48)
-	}
-	return string(netip.PrefixFrom(a.Addr, ipv6Bits).Masked().AppendTo(make([]byte, 0, 64)))
 }

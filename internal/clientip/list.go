@@ -1,6 +1,9 @@
 package clientip
 
-import "strings"
+import (
+	"net/netip"
+	"strings"
+)
 
 // A list reads the lines of a header as one comma-separated list, from the
 // right, and never looks past the entry that it returns.
@@ -30,11 +33,15 @@ func (l *list) previous() string {
 // from the right means that a quote the client left open swallows nothing that a
 // proxy appended.
 func cutLast(s string, separator byte, quoted bool) (before, last string) {
+	if !quoted {
+		i := strings.LastIndexByte(s, separator)
+		return s[:max(i, 0)], trim(s[i+1:])
+	}
 	inQuotes := false
 	for i := len(s) - 1; i >= 0; i-- {
 		if c := s[i]; c == separator && !inQuotes {
 			return s[:i], trim(s[i+1:])
-		} else if c == '"' && quoted {
+		} else if c == '"' {
 			inQuotes = !inQuotes || i > 0 && s[i-1] == '\\'
 		}
 	}
@@ -53,14 +60,14 @@ func trim(s string) string {
 }
 
 // parseForwarded returns the address in an RFC 7239 element's one "for".
-func parseForwarded(element string) Addr {
+func parseForwarded(element string) (netip.Addr, string) {
 	var node string
 	for found := false; element != ""; {
 		var pair string
 		element, pair = cutLast(element, ';', true)
 		if name, value, _ := strings.Cut(pair, "="); strings.EqualFold(name, "for") {
 			if found {
-				return Addr{}
+				return netip.Addr{}, ""
 			}
 			node, found = value, true
 		}

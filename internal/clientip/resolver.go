@@ -3,10 +3,8 @@ package clientip
 
 import (
 	"cmp"
-	"context"
-	"net"
 	"net/http"
-	"strings"
+	"net/netip"
 )
 
 // Header names, in the canonical form that indexes an http.Header.
@@ -42,8 +40,8 @@ func (res *Resolver) ReadsList() bool {
 	return res.Header == "" || res.Header == XForwardedFor || res.Header == Forwarded
 }
 
-// Inherit returns res with the options that it leaves unset taken from outer.
-func (res *Resolver) Inherit(outer *Resolver) *Resolver {
+// inherit returns res with the options that it leaves unset taken from outer.
+func (res *Resolver) inherit(outer *Resolver) *Resolver {
 	return &Resolver{
 		Proxies:    cmp.Or(res.Proxies, outer.Proxies),
 		Hops:       cmp.Or(res.Hops, outer.Hops),
@@ -84,147 +82,87 @@ func (s Stop) String() string {
 	}[s]
 }
 
-// A Client is the result of a walk.
-type Client struct {
-	Addr     Addr
-	Stop     Stop
-	Resolver *Resolver
-}
-
-// Key returns the client's rate-limiting key.
-func (c *Client) Key() string { return c.Addr.Key(cmp.Or(c.Resolver.IPv6Bits, 64)) }
-
-// A Peer is the other end of a connection.
-type Peer struct {
-	Addr Addr
-	Unix bool
-}
-
-// PeerOf returns the peer of a request.
-func PeerOf(r *http.Request) Peer {
-	// A unix peer names itself, and could choose a trusted "10.0.0.1:80".
-	if local, ok := r.Context().Value(http.LocalAddrContextKey).(net.Addr); ok && strings.HasPrefix(local.Network(), "unix") {
-		return Peer{Unix: true}
-	}
-	return Peer{Addr: Parse(r.RemoteAddr)}
-}
-
 // A Visitor is shown each entry that a walk reads, from the right.
-type Visitor func(entry string, addr Addr, trusted bool)
+type Visitor func(entry string, addr netip.Addr, trusted bool)
 
-// Resolve finds the client behind peer. The visitor may be nil.
-func (res *Resolver) Resolve(peer Peer, header http.Header, visit Visitor) Client {
-	if !res.trustsPeer(peer) {
-		return Client{peer.Addr, UntrustedPeer, res}
+// Resolve changes c from a peer to the client behind it. The visitor may be nil.
+func (res *Resolver) Resolve(c *Client, header http.Header, visit Visitor) {
+	c.Resolver = res
+	if !res.trustsPeer(c) {
+		c.Stop = UntrustedPeer
+	} else if lines := header[res.HeaderName()]; res.ReadsList() {
+		c.Stop = res.walk(c, lines, visit)
+	} else {
+		c.Stop = readSingle(c, lines, visit)
 	}
-	addr, stop := res.walk(header[res.HeaderName()], visit)
-	if stop.FellBack() {
-		addr = peer.Addr
-	}
-	return Client{addr, stop, res}
 }
 
-func (res *Resolver) trustsPeer(peer Peer) bool {
+func (res *Resolver) trustsPeer(peer *Client) bool {
 	switch {
 	case res.Proxies == nil && !res.UnixSocket:
 		return res.Hops > 0
-	case peer.Unix:
+	case peer.UnixPeer:
 		return res.UnixSocket
 	default:
-		return res.Proxies.Contains(peer.Addr.Addr)
+		return res.Proxies.Contains(peer.Addr)
 	}
 }
 
 // walk goes from the right, where our own proxies wrote, and stops at the first
 // entry that it can't vouch for: all to the left of that is the client's text.
-func (res *Resolver) walk(lines []string, visit Visitor) (Addr, Stop) {
-	if !res.ReadsList() {
-		return readSingle(lines, visit)
+func (res *Resolver) walk(c *Client, lines []string, visit Visitor) Stop {
+	entries, parse := list{lines: lines}, Parse
+	if res.Header == Forwarded {
+		entries.quoted, parse = true, parseForwarded
 	}
-	entries := list{lines: lines, quoted: res.Header == Forwarded}
 	for hop := 1; ; hop++ {
 		entry := entries.previous()
 		switch {
 		case entry != "":
 		case hop == 1:
-			return Addr{}, NoEntries
+			return NoEntries
 		case res.Hops > 0:
-			return Addr{}, TooFewEntries
+			return TooFewEntries
 		default:
-			return Addr{}, AllTrusted
+			return AllTrusted
 		}
-		var addr Addr
-		if entries.quoted {
-			addr = parseForwarded(entry)
-		} else {
-			addr = Parse(entry)
-		}
-		trusted := addr.IsValid() && (hop < res.Hops || res.Hops == 0 && res.Proxies.Contains(addr.Addr))
+		addr, text := parse(entry)
+		trusted := addr.IsValid() && (hop < res.Hops || res.Hops == 0 && res.Proxies.Contains(addr))
 		if visit != nil {
 			visit(entry, addr, trusted)
 		}
-		switch {
-		case trusted:
-		case !addr.IsValid():
-			return Addr{}, BadEntry
-		case res.Hops > 0:
-			return addr, CountedHops
-		default:
-			return addr, UntrustedEntry
+		if trusted {
+			continue
 		}
+		if !addr.IsValid() {
+			return BadEntry
+		}
+		if c.Addr, c.text = addr, text; res.Hops > 0 {
+			return CountedHops
+		}
+		return UntrustedEntry
 	}
 }
 
 // readSingle takes the last line, since a proxy that adds a line instead of
 // replacing it leaves the client's own before it.
-func readSingle(lines []string, visit Visitor) (Addr, Stop) {
+func readSingle(c *Client, lines []string, visit Visitor) Stop {
 	if len(lines) == 0 {
-		return Addr{}, NoEntries
+		return NoEntries
 	}
 	entry := trim(lines[len(lines)-1])
-	addr := Parse(entry)
+	addr, text := Parse(entry)
 	if visit != nil {
 		visit(entry, addr, false)
 	}
 	if !addr.IsValid() {
-		return Addr{}, BadEntry
+		return BadEntry
 	}
-	return addr, SingleHeader
+	c.Addr, c.text = addr, text
+	return SingleHeader
 }
 
 // IsForwarded reports whether the header has the marks of a proxy.
 func IsForwarded(h http.Header) bool {
 	return h[XForwardedFor] != nil || h[XRealIP] != nil || h[Forwarded] != nil || h[CFConnectingIP] != nil
-}
-
-// A Context carries a resolved client to the handlers below.
-type Context struct {
-	context.Context
-	Client Client
-}
-
-type contextKey struct{}
-
-// Value implements context.Context.
-func (c *Context) Value(key any) any {
-	if key == (contextKey{}) {
-		return &c.Client
-	}
-	return c.Context.Value(key)
-}
-
-// Resolved returns the client that an outer layer resolved, or nil.
-func Resolved(ctx context.Context) *Client {
-	client, _ := ctx.Value(contextKey{}).(*Client)
-	return client
-}
-
-var trustNothing Resolver
-
-// Of returns the resolved client of a request, or else its peer.
-func Of(r *http.Request) Client {
-	if client := Resolved(r.Context()); client != nil {
-		return *client
-	}
-	return Client{PeerOf(r).Addr, UntrustedPeer, &trustNothing}
 }

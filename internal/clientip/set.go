@@ -10,7 +10,7 @@ import (
 // A Set holds prefixes, sorted and disjoint, for a binary search.
 type Set struct{ prefixes []netip.Prefix }
 
-// Normalize unmaps and masks a prefix, so that it can contain an [Addr].
+// Normalize unmaps and masks a prefix, so that it can contain what [Parse] returns.
 func Normalize(p netip.Prefix) (netip.Prefix, error) {
 	if !p.IsValid() {
 		return p, errors.New("not a valid prefix; write an address or a CIDR range such as 10.0.0.0/24")

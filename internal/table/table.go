@@ -7,7 +7,7 @@
 package table
 
 import (
-	"iter"
+	"math"
 	"math/bits"
 	"slices"
 
@@ -16,10 +16,10 @@ import (
 
 // The low byte of a hash chose the shard, so an entry keeps its flags there.
 const (
-	flagBits  = 0xff
-	occupied  = 1 << 0
-	locked    = 1 << 1
-	tierShift = 2
+	flagBits = 0xff
+	tierBits = 3
+	locked   = 4
+	occupied = 8
 )
 
 // A Tier says how much it would cost to forget an entry.
@@ -39,8 +39,9 @@ type entry struct {
 	counts uint64
 }
 
-// A Table maps hashes to states. The zero Table is empty and ready. It is not
-// safe for concurrent use.
+// A Table maps hashes to states. A slot's number is valid until the next Insert,
+// Delete or Sweep. The zero Table is empty and ready. It is not safe for
+// concurrent use.
 type Table struct {
 	// slots descend by tag, with gaps. An entry lies at or after its home, which
 	// is below homes; the last slot stays empty and ends every probe.
@@ -51,9 +52,6 @@ type Table struct {
 	locks map[uint64]int64
 }
 
-// A Slot is a position in a table, valid until the next Insert, Delete or Sweep.
-type Slot int
-
 // Len returns the number of entries.
 func (t *Table) Len() int { return t.count }
 
@@ -62,22 +60,30 @@ func (t *Table) home(hash uint64) int {
 	return int(home)
 }
 
-// Find returns where hash is, or else where it belongs.
-func (t *Table) Find(hash uint64) (slot Slot, found bool) {
-	if t.count == 0 {
-		return Slot(t.home(hash)), false
+// seek returns where hash is, or else where it belongs.
+func (t *Table) seek(hash uint64) (slot int) {
+	slot = t.home(hash)
+	for t.slots[slot].tag > hash|flagBits {
+		slot++
 	}
-	i := t.home(hash)
-	hash |= flagBits
-	for t.slots[i].tag > hash {
-		i++
-	}
-	return Slot(i), t.slots[i].tag|(flagBits&^occupied) == hash
+	return slot
 }
 
-// Load copies out the state in an occupied slot.
-func (t *Table) Load(slot Slot, s *driver.State) {
-	e := &t.slots[slot]
+// Load copies out the state of hash and returns its slot, or sets the zero State
+// and returns -1.
+func (t *Table) Load(hash uint64, s *driver.State) (slot int) {
+	if t.count > 0 {
+		slot = t.seek(hash)
+		if e := &t.slots[slot]; e.tag|(flagBits&^occupied) == hash|flagBits {
+			t.load(e, s)
+			return slot
+		}
+	}
+	*s = driver.State{}
+	return -1
+}
+
+func (t *Table) load(e *entry, s *driver.State) {
 	s.Time, s.Shape, s.Counts, s.LockedUntil = e.time, e.shape, e.counts, 0
 	if e.tag&locked != 0 {
 		s.LockedUntil = t.locks[e.tag|flagBits]
@@ -85,18 +91,18 @@ func (t *Table) Load(slot Slot, s *driver.State) {
 }
 
 // Save replaces the state in an occupied slot.
-func (t *Table) Save(slot Slot, s *driver.State) {
+func (t *Table) Save(slot int, s *driver.State, tier Tier) {
 	e := &t.slots[slot]
-	e.time, e.shape, e.counts = s.Time, s.Shape, s.Counts
+	e.tag, e.time, e.shape, e.counts = e.tag&^tierBits|uint64(tier), s.Time, s.Shape, s.Counts
 	if s.LockedUntil != 0 || e.tag&locked != 0 {
 		t.setLock(e, s.LockedUntil)
 	}
 }
 
-// SetTier sets the tier of an occupied slot.
-func (t *Table) SetTier(slot Slot, tier Tier) {
+// MarkRefused moves the entry in an occupied slot to the last tier.
+func (t *Table) MarkRefused(slot int) {
 	e := &t.slots[slot]
-	e.tag = e.tag&^(3<<tierShift) | uint64(tier)<<tierShift
+	e.tag = e.tag&^tierBits | uint64(Refused)
 }
 
 func (t *Table) setLock(e *entry, until int64) {
@@ -115,29 +121,28 @@ func (t *Table) setLock(e *entry, until int64) {
 }
 
 // Insert adds an empty entry for a hash that the table lacks.
-func (t *Table) Insert(hash uint64) Slot {
-	for {
-		if uint64(t.count) < t.homes-t.homes/8 {
-			slot, _ := t.Find(hash)
-			gap := slot
-			for t.slots[gap].tag != 0 {
-				gap++
-			}
-			if int(gap) < len(t.slots)-1 {
-				copy(t.slots[slot+1:], t.slots[slot:gap])
-				t.slots[slot] = entry{tag: hash&^flagBits | occupied}
-				t.count++
-				return slot
-			}
-		}
-		// Small steps keep a large table between 70% and 88% full.
-		t.resize(t.homes + max(t.homes/4, min(t.homes, 128), 4))
+func (t *Table) Insert(hash uint64) (slot int) {
+	if uint64(t.count) >= t.homes-t.homes/8 {
+		// Small steps keep a large table between 66% and 88% full.
+		t.resize(t.homes + max(t.homes*3/10, min(t.homes, 256), 3))
 	}
+	slot = t.seek(hash)
+	gap := slot
+	for t.slots[gap].tag != 0 {
+		gap++
+	}
+	if gap == len(t.slots)-1 {
+		t.slots = append(t.slots, entry{})
+	}
+	copy(t.slots[slot+1:], t.slots[slot:gap])
+	t.slots[slot] = entry{tag: hash&^flagBits | occupied}
+	t.count++
+	return slot
 }
 
 // Delete empties an occupied slot.
-func (t *Table) Delete(slot Slot) {
-	i := int(slot)
+func (t *Table) Delete(slot int) {
+	i := slot
 	if t.slots[i].tag&locked != 0 {
 		t.setLock(&t.slots[i], 0)
 	}
@@ -148,19 +153,39 @@ func (t *Table) Delete(slot Slot) {
 	t.count--
 }
 
-// From yields every occupied slot and its tier, starting at the given slot.
-func (t *Table) From(start Slot) iter.Seq2[Slot, Tier] {
-	return func(yield func(Slot, Tier) bool) {
-		for n := range len(t.slots) {
-			i := int(start) + n
-			if i >= len(t.slots) {
-				i -= len(t.slots)
-			}
-			if tag := t.slots[i].tag; tag != 0 && !yield(Slot(i), Tier(tag>>tierShift&3)) {
-				return
-			}
+// Evict removes the entry near hash that has the least to lose, and reports whether
+// it had anything. The table must not be empty. Hashes are seeded, so neighbours
+// are a random sample, and one that is already in the processor's cache.
+func (t *Table) Evict(hash uint64, now int64) (lost bool) {
+	const (
+		usualSample   = 8
+		largestSample = 128     // for as long as only limited keys turn up
+		tierWeight    = 1 << 56 // outweighs any count
+	)
+	var state driver.State
+	victim, lowest := 0, int64(math.MaxInt64)
+	for slot, sampled := t.home(hash), 0; lowest > 0 && sampled < min(t.count, largestSample); slot++ {
+		if slot == len(t.slots) {
+			slot = 0
+		}
+		e := &t.slots[slot]
+		if e.tag == 0 {
+			continue
+		}
+		t.load(e, &state)
+		rank := state.Used(now)
+		if rank > 0 || state.LockedUntil > now {
+			rank += int64(e.tag&tierBits) * tierWeight
+		}
+		if rank < lowest {
+			victim, lowest = slot, rank
+		}
+		if sampled++; sampled >= usualSample && lowest < tierWeight {
+			break
 		}
 	}
+	t.Delete(victim)
+	return lowest > 0
 }
 
 // Sweep removes the states that have expired, and gives back spare room. It
@@ -172,7 +197,7 @@ func (t *Table) Sweep(now, soonest int64) (removed int, next int64) {
 		if e.tag == 0 {
 			continue
 		}
-		t.Load(Slot(i), &state)
+		t.load(&e, &state)
 		t.slots[i] = entry{}
 		if expires := state.Expires(); expires > now {
 			soonest = min(soonest, expires)
@@ -198,9 +223,10 @@ func (t *Table) resize(homes uint64) {
 	old := t.slots
 	// The tail takes entries that are pushed past the last home. Grow rounds up
 	// to what the allocator hands out anyway.
-	slots := slices.Grow([]entry(nil), int(homes+min(homes/2, 32)+1))
+	tail := 1 + min(homes/4, 32)
+	slots := slices.Grow([]entry(nil), int(homes+tail))
 	slots = slots[:cap(slots)]
-	t.homes = uint64(len(slots)) - min(homes/2, 32) - 1
+	t.homes = uint64(len(slots)) - tail
 	free := 0
 	for i := range old {
 		if e := &old[i]; e.tag != 0 {

@@ -1,0 +1,130 @@
+package clientip
+
+import (
+	"cmp"
+	"context"
+	"encoding/binary"
+	"math/bits"
+	"net"
+	"net/http"
+	"net/netip"
+)
+
+// A Client is a request's peer, and after [Resolver.Resolve] whoever is behind it.
+// It is filled in place, as copying it would cost as much as parsing it.
+type Client struct {
+	Addr     netip.Addr // the zero Addr if there is none
+	text     string     // Addr's canonical form, if the request had it
+	Resolver *Resolver
+	Stop     Stop
+	UnixPeer bool
+}
+
+// String returns the exact address, or "" if there is none.
+func (c *Client) String() string {
+	if c.text != "" || !c.Addr.IsValid() {
+		return c.text
+	}
+	return c.Addr.String()
+}
+
+// NoAddressKey is the one key of all peers that have no IP address.
+const NoAddressKey = "unknown"
+
+var (
+	nat64     = netip.MustParsePrefix("64:ff9b::/96")
+	sixToFour = netip.MustParsePrefix("2002::/16")
+)
+
+// Key returns the block of addresses that the client can choose from.
+func (c *Client) Key() string {
+	if c.text != "" {
+		return c.text
+	}
+	length := cmp.Or(c.Resolver.IPv6Bits, 64)
+	switch {
+	case !c.Addr.Is6():
+		return cmp.Or(c.String(), NoAddressKey)
+	case nat64.Contains(c.Addr): // one /64 would hold the whole IPv4 internet
+		bytes := c.Addr.As16()
+		return netip.AddrFrom4([4]byte(bytes[12:])).String()
+	case sixToFour.Contains(c.Addr): // one IPv4 address owns the /48
+		length = min(length, 48)
+	}
+	if length == 64 {
+		return network64(c.Addr)
+	}
+	network, _ := c.Addr.Prefix(length) // length is in range
+	return network.String()
+}
+
+// network64 prints the /64 of addr as netip does, in a fifth of the time: the
+// longest run of zeros, which "::" stands for, is always the one at the end.
+func network64(addr netip.Addr) string {
+	bytes := addr.As16()
+	key := make([]byte, 0, len("ffff:ffff:ffff:ffff::/64"))
+	for rest := binary.BigEndian.Uint64(bytes[:]); rest != 0; rest <<= 16 {
+		if len(key) > 0 {
+			key = append(key, ':')
+		}
+		group := uint16(rest >> 48)
+		for shift := (bits.Len16(group|1) - 1) &^ 3; shift >= 0; shift -= 4 {
+			key = append(key, "0123456789abcdef"[group>>shift&15])
+		}
+	}
+	return string(append(key, "::/64"...))
+}
+
+func (c *Client) setPeer(r *http.Request) {
+	// A unix peer names itself, and could choose a trusted "10.0.0.1:80".
+	if _, c.UnixPeer = r.Context().Value(http.LocalAddrContextKey).(*net.UnixAddr); !c.UnixPeer {
+		c.Addr, c.text = Parse(r.RemoteAddr)
+	}
+}
+
+// ResolveRequest fills in the zero Client c. Options that res leaves unset are
+// those of the layer that resolved r before, if one did.
+func (res *Resolver) ResolveRequest(c *Client, r *http.Request) {
+	if outer := Resolved(r.Context()); outer != nil {
+		res = res.inherit(outer.Resolver)
+	}
+	c.setPeer(r)
+	res.Resolve(c, r.Header, nil)
+}
+
+// A Context carries a resolved client to the handlers below.
+type Context struct {
+	context.Context
+	Client Client
+}
+
+type contextKey struct{ _ byte }
+
+var clientKey = new(contextKey)
+
+// Value implements context.Context.
+func (c *Context) Value(key any) any {
+	if key == clientKey {
+		return &c.Client
+	}
+	return c.Context.Value(key)
+}
+
+// Resolved returns the client that an outer layer resolved, or nil.
+func Resolved(ctx context.Context) *Client {
+	client, _ := ctx.Value(clientKey).(*Client)
+	return client
+}
+
+var trustNothing Resolver
+
+// Of returns the resolved client of a request, or else its peer, which it puts in
+// the zero Client scratch.
+func Of(r *http.Request, scratch *Client) *Client {
+	if client := Resolved(r.Context()); client != nil {
+		return client
+	}
+	scratch.Resolver = &trustNothing
+	scratch.setPeer(r)
+	return scratch
+}
