@@ -1,0 +1,136 @@
+package ratelimit_test
+
+import (
+	"context"
+	"fmt"
+	"log"
+	"net/http"
+	"net/http/httptest"
+
+	"github.com/ratelimit/ratelimit"
+)
+
+func Example() {
+	mux := http.NewServeMux()
+	mux.HandleFunc("/", func(http.ResponseWriter, *http.Request) {})
+
+	handler := ratelimit.Middleware(ratelimit.InMemory(ratelimit.PerMinute(2)))(mux)
+
+	for range 3 {
+		w := httptest.NewRecorder()
+		handler.ServeHTTP(w, httptest.NewRequest("GET", "/", nil))
+		fmt.Println(w.Code, w.Header().Get("X-RateLimit-Remaining"))
+	}
+	// Output:
+	// 200 1
+	// 200 0
+	// 429 0
+}
+
+func ExampleMiddleware() {
+	limiter, err := ratelimit.NewLimiter(ratelimit.Policies{"report": {Rate: 5, Burst: 10, Cost: 5}})
+	if err != nil {
+		log.Fatal(err)
+	}
+	limit := ratelimit.Middleware(limiter, ratelimit.WithPolicy("report"), ratelimit.WithHeaders(ratelimit.HeadersIETF))
+
+	w := httptest.NewRecorder()
+	limit(http.NotFoundHandler()).ServeHTTP(w, httptest.NewRequest("GET", "/report", nil))
+	fmt.Println(w.Header().Get("RateLimit-Policy"))
+	fmt.Println(w.Header().Get("RateLimit"))
+	// Output:
+	// "report";q=10;w=2
+	// "report";a=5;w=1;r=5;t=1
+}
+
+func ExampleWithTrustedProxies() {
+	limit := ratelimit.Middleware(ratelimit.InMemory(ratelimit.PerMinute(100)),
+		ratelimit.WithTrustedProxies(ratelimit.MustParsePrefixes("10.0.1.0/24")...))
+	handler := limit(http.HandlerFunc(func(_ http.ResponseWriter, r *http.Request) {
+		fmt.Println(ratelimit.GetClientIP(r))
+	}))
+
+	r := httptest.NewRequest("GET", "/", nil)
+	r.RemoteAddr = "10.0.1.5:41000"
+	r.Header.Set("X-Forwarded-For", "192.0.2.66, 203.0.113.7") // the client forged the first
+	handler.ServeHTTP(httptest.NewRecorder(), r)
+	// Output: 203.0.113.7
+}
+
+func ExampleParsePrefixes() {
+	fmt.Println(ratelimit.ParsePrefixes("10.0.1.0/24, 2001:db8::1 # the load balancers"))
+	// Output: [10.0.1.0/24 2001:db8::1/128] <nil>
+}
+
+func ExamplePolicyLimiter_Allow() {
+	limiter, err := ratelimit.NewLimiter(ratelimit.Policies{
+		"user":     ratelimit.PerHour(1),
+		"user.pro": ratelimit.PerHour(100),
+		"tenant":   ratelimit.PerHour(2),
+	})
+	if err != nil {
+		log.Fatal(err)
+	}
+	for range 3 {
+		d, err := limiter.Allow(context.Background(),
+			ratelimit.Check{Policy: "user", Plan: "pro", Key: "user-7"},
+			ratelimit.Check{Policy: "tenant", Key: "tenant-1"})
+		fmt.Println(d.Allowed, d.Policy, d.Remaining, err)
+	}
+	// Output:
+	// true tenant 1 <nil>
+	// true tenant 0 <nil>
+	// false tenant 0 <nil>
+}
+
+func ExampleWithObserver() {
+	limiter, err := ratelimit.NewLimiter(ratelimit.Policies{"default": ratelimit.PerHour(1)},
+		ratelimit.WithObserver(func(_ context.Context, e ratelimit.Event) { fmt.Println(e.Policy, e.Result) }))
+	if err != nil {
+		log.Fatal(err)
+	}
+	for range 2 {
+		_, _ = limiter.Allow(context.Background(), ratelimit.Check{Key: "user-7"})
+	}
+	// Output:
+	// default allowed
+	// default refused
+}
+
+// Every invented header value would get a fresh limit, so an IP limit and
+// authentication stand in front.
+func ExampleHeaderKeyFunc() {
+	authenticate := func(next http.Handler) http.Handler {
+		return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+			if r.Header.Get("X-API-Key") != "known" { // stands for a real look-up
+				w.WriteHeader(http.StatusUnauthorized)
+				return
+			}
+			next.ServeHTTP(w, r)
+		})
+	}
+	byIP := ratelimit.Middleware(ratelimit.InMemory(ratelimit.PerMinute(3)))
+	byKey := ratelimit.Middleware(ratelimit.InMemory(ratelimit.PerMinute(1)), ratelimit.WithKeyFunc(ratelimit.HeaderKeyFunc("X-API-Key")))
+	handler := byIP(authenticate(byKey(http.HandlerFunc(func(http.ResponseWriter, *http.Request) {}))))
+
+	for _, key := range []string{"known", "known", "guess-1", "guess-2"} {
+		w, r := httptest.NewRecorder(), httptest.NewRequest("GET", "/", nil)
+		r.Header.Set("X-API-Key", key)
+		handler.ServeHTTP(w, r)
+		fmt.Println(key, w.Code)
+	}
+	// Output:
+	// known 200
+	// known 429
+	// guess-1 401
+	// guess-2 429
+}
+
+func ExampleCompositeKeyFunc() {
+	mux := http.NewServeMux()
+	mux.Handle("GET /users/{id}", http.NotFoundHandler())
+
+	key := ratelimit.CompositeKeyFunc(ratelimit.IPKeyFunc, ratelimit.RouteKeyFunc(mux))
+	fmt.Println(key(httptest.NewRequest("GET", "/users/42", nil)))
+	// Output: 192.0.2.1:GET /users/{id}
+}

@@ -1,0 +1,154 @@
+package ratelimit_test
+
+import (
+	"fmt"
+	"runtime"
+	"strconv"
+	"strings"
+	"testing"
+	"testing/synctest"
+	"time"
+	"weak"
+
+	"golang.org/x/time/rate"
+
+	"github.com/ratelimit/ratelimit"
+	"github.com/ratelimit/ratelimit/storetest"
+)
+
+func TestMemoryStoreConforms(t *testing.T) {
+	storetest.RunSynctest(t, func(*testing.T) ratelimit.Store { return ratelimit.NewMemoryStore() })
+}
+
+func withMemory(t testing.TB, policies Policies, opts ...ratelimit.MemoryOption) (*ratelimit.PolicyLimiter, *ratelimit.MemoryStore) {
+	store := ratelimit.NewMemoryStore(opts...)
+	return newLimiter(t, policies, ratelimit.WithStore(store)), store
+}
+
+func flood(t testing.TB, l ratelimit.Limiter, keys int, check Check) {
+	prefix := check.Key
+	for i := range keys {
+		check.Key = prefix + strconv.Itoa(i)
+		allow(t, l, check)
+	}
+}
+
+func TestIdleKeysAreSweptWithoutBeingAsked(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		l, store := withMemory(t, Policies{"default": {Rate: 5, Burst: 10}, "free": {Rate: rate.Inf}, "yearly": ratelimit.Per(1, 365*day)})
+		for range 2 { // the sweeper stops when the store is empty, and must start again
+			flood(t, l, 1000, Check{})
+			flood(t, l, 10, Check{Policy: "free"})
+			equal(t, "keys", store.Size(), 1000)
+			time.Sleep(6 * time.Second)
+			equal(t, "keys once idle", store.Size(), 0)
+			time.Sleep(time.Hour)
+		}
+		allow(t, l, Check{Policy: "yearly"})
+		time.Sleep(day)
+		flood(t, l, 1000, Check{})
+		time.Sleep(6 * time.Second)
+		equal(t, "keys when the sweeper had backed off", store.Size(), 1)
+	})
+}
+
+func TestSweepRemovesAKeyWhenItIsFreshAndNoSooner(t *testing.T) {
+	locking := ratelimit.PerSecond(1)
+	locking.Lockout = 3 * time.Second
+	for idle, policy := range map[time.Duration]Policy{
+		333333334:       ratelimit.PerSecond(3),
+		time.Second:     ratelimit.FixedWindow(3, time.Second),
+		2 * time.Second: ratelimit.SlidingWindow(3, time.Second),
+		3 * time.Second: locking,
+	} {
+		inBubble(t, idle.String(), func(t *testing.T) {
+			l, store := withMemory(t, Policies{"default": policy})
+			equal(t, "ResetAfter", allow(t, l, Check{}).ResetAfter, idle)
+			time.Sleep(idle - 1)
+			equal(t, "removed early", store.Sweep(), 0)
+			time.Sleep(time.Nanosecond)
+			equal(t, "removed", store.Sweep(), 1)
+		})
+	}
+}
+
+func TestAHundredADayThroughAnyAmountOfSweeping(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		l, store := withMemory(t, Policies{"default": ratelimit.Per(100, day)})
+		equal(t, "the burst", admitted(t, l, 200, Check{}), 100)
+		total := 0
+		for range 3 * 24 * 6 {
+			time.Sleep(10 * time.Minute)
+			store.Sweep()
+			total += admitted(t, l, 5, Check{})
+		}
+		equal(t, "in three days", total, 300)
+	})
+}
+
+func TestLimitedClientsOutlastAFlood(t *testing.T) {
+	for _, maxKeys := range []int{10, 1000} {
+		for name, c := range map[string]struct{ limited, flood Policy }{
+			"the same policy":               {ratelimit.PerHour(10), ratelimit.PerHour(10)},
+			"a flood that spends more":      {ratelimit.PerHour(2), Policy{Rate: 1, Burst: 100, Cost: 50}},
+			"a flood that spends its burst": {ratelimit.PerHour(1), ratelimit.PerHour(1)},
+		} {
+			inBubble(t, fmt.Sprint(name, ", cap ", maxKeys), func(t *testing.T) {
+				l, store := withMemory(t, Policies{"default": c.limited, "flood": c.flood}, ratelimit.WithMaxKeys(maxKeys))
+				for range c.limited.Burst + 1 {
+					flood(t, l, maxKeys/2, Check{Key: "limited"})
+				}
+				flood(t, l, 25*maxKeys, Check{Policy: "flood"})
+				for i := range maxKeys / 2 {
+					equal(t, "a limited client is allowed", peek(t, l, Check{Key: fmt.Sprint("limited", i)}).Allowed, false)
+				}
+				equal(t, "keys", store.Size(), maxKeys)
+				equal(t, "evictions", int(store.Evictions()), 25*maxKeys-maxKeys/2)
+				time.Sleep(2 * time.Hour)
+				equal(t, "keys once idle", store.Size(), 0)
+			})
+		}
+	}
+}
+
+func TestEvictionTakesWhoHasSpentLeast(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		l, _ := withMemory(t, Policies{"default": ratelimit.PerHour(10)}, ratelimit.WithMaxKeys(100))
+		allow(t, l, Check{Key: "heavy", Cost: 5})
+		flood(t, l, 2500, Check{})
+		equal(t, "remaining", peek(t, l, Check{Key: "heavy"}).Remaining, 5)
+	})
+}
+
+func liveHeap() int {
+	var stats runtime.MemStats
+	runtime.GC()
+	runtime.ReadMemStats(&stats)
+	return int(stats.HeapAlloc)
+}
+
+func TestMemoryStartsSmallIgnoresKeyLengthAndShrinks(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		const keys = 100_000
+		start := liveHeap()
+		l, store := withMemory(t, Policies{"default": ratelimit.PerSecond(1), "slow": ratelimit.PerHour(1)})
+		empty := liveHeap() - start
+		flood(t, l, keys, Check{Key: strings.Repeat("k", 500)})
+		flood(t, l, 1000, Check{Policy: "slow"})
+		full := liveHeap() - start
+		time.Sleep(time.Second)
+		equal(t, "swept", store.Sweep(), keys)
+		if swept := liveHeap() - start; empty > 64<<10 || full > 60*keys || swept > full/10 {
+			t.Errorf("%d B empty, %d B a key when full, %d B after the sweep", empty, full/keys, swept)
+		}
+		runtime.KeepAlive(l)
+	})
+}
+
+func TestAStoreThatNobodyUsesIsCollected(t *testing.T) {
+	l, store := withMemory(t, Policies{"default": ratelimit.PerHour(1)})
+	allow(t, l, Check{})
+	ref := weak.Make(store)
+	runtime.GC()
+	equal(t, "collected while its sweeper is armed", ref.Value() == nil, true)
+}
