@@ -1,0 +1,22 @@
+# "work" is every module in go.work.
+MODULES := $(shell go list -m -f '{{.Dir}}/...')
+GOLANGCI_LINT := go run github.com/golangci/golangci-lint/v2/cmd/golangci-lint@v2.15.0
+ACTIONLINT := go run github.com/rhysd/actionlint/cmd/actionlint@v1.7.12
+
+.PHONY: test servers lint bench
+
+# One package at a time: some tests hold real servers to deadlines.
+test: servers
+	go test -race -p 1 work
+
+servers:
+	@.ci/install-servers
+
+lint:
+	@unformatted=$$(gofmt -l .); test -z "$$unformatted" || { echo "run gofmt -w on: $$unformatted"; exit 1; }
+	go vet work
+	$(GOLANGCI_LINT) run $(MODULES)
+	$(ACTIONLINT)
+
+bench: servers
+	go run ./e2e/bench $(BENCHFLAGS)

@@ -1,0 +1,42 @@
+package e2e
+
+import "testing"
+
+const xff = "X-Forwarded-For"
+
+func TestBasicExample(t *testing.T) {
+	c, process := runExample(t, "basic")
+	equal(t, "statuses", c.tally(14, "GET /"), "10x200 4x429")
+	mentions(t, process.Output(), "curl -i "+c.base)
+}
+
+func TestProxyExample(t *testing.T) {
+	c, _ := runExample(t, "proxy", "-trusted", "127.0.0.1, 10.0.0.2")
+	equal(t, "body", c.do("GET /", xff, "192.0.2.66, 203.0.113.7, 10.0.0.2").body, "you are 203.0.113.7")
+}
+
+func TestAPIKeysExample(t *testing.T) {
+	c, _ := runExample(t, "apikeys")
+	equal(t, "one key", c.tally(6, "GET /", "X-API-Key", "secret-1"), "5x200 1x429")
+	equal(t, "another", c.tally(1, "GET /", "X-API-Key", "secret-2"), "1x200")
+	equal(t, "guesses", c.tally(15, "GET /", "X-API-Key", "a-guess"), "13x401 2x429")
+}
+
+func TestRoutesExample(t *testing.T) {
+	c, _ := runExample(t, "routes")
+	equal(t, "reports", c.tally(4, "GET /report"), "2x200 2x429")
+	equal(t, "the cheap route", c.tally(10, "GET /"), "10x200")
+}
+
+func TestCustomKeyExample(t *testing.T) {
+	c, _ := runExample(t, "customkey")
+	equal(t, "one address", c.tally(2, "GET /", xff, "203.0.113.1"), "2x200")
+	equal(t, "its neighbour", c.tally(2, "GET /", xff, "203.0.113.2"), "1x200 1x429")
+	equal(t, "another network", c.tally(1, "GET /", xff, "198.51.100.1"), "1x200")
+}
+
+func TestCustomLimiterExample(t *testing.T) {
+	c, _ := runExample(t, "customlimiter")
+	equal(t, "blocked", c.do("GET /", xff, "203.0.113.66").header.Get("Retry-After"), "3600")
+	equal(t, "others", c.tally(11, "GET /", xff, "203.0.113.7"), "10x200 1x429")
+}
