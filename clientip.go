@@ -57,7 +57,7 @@ func ResolveClientIP(opts ...Option) func(http.Handler) http.Handler {
 	return c.wrap(func(w http.ResponseWriter, r *http.Request, next http.Handler, resolved *resolvedRequest) {
 		c.warnings.check(r, resolved.client(r, new(clientip.Client)), nil)
 		next.ServeHTTP(w, r)
-	})
+	}, passOn)
 }
 
 // proxyWarnings logs the signs of a wrong proxy set-up, each at its own pace.

@@ -12,16 +12,19 @@ type layer struct {
 	*config
 	resolves bool
 	serve    serveFunc
+	onSkip   func(http.ResponseWriter, *http.Request, http.Handler)
 	next     http.Handler
 }
 
 // A serveFunc is the rest of a middleware. The resolved request may be nil.
 type serveFunc func(w http.ResponseWriter, r *http.Request, next http.Handler, resolved *resolvedRequest)
 
-func (c *config) wrap(serve serveFunc) func(http.Handler) http.Handler {
+func passOn(w http.ResponseWriter, r *http.Request, next http.Handler) { next.ServeHTTP(w, r) }
+
+func (c *config) wrap(serve serveFunc, onSkip func(http.ResponseWriter, *http.Request, http.Handler)) func(http.Handler) http.Handler {
 	return func(next http.Handler) http.Handler {
 		mustNotBeNil(c.caller, "handler", next)
-		return &layer{c, c.resolver != clientip.Resolver{}, serve, next}
+		return &layer{c, c.resolver != clientip.Resolver{}, serve, onSkip, next}
 	}
 }
 
@@ -37,7 +40,7 @@ func (l *layer) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	}
 	for _, skip := range l.skips {
 		if skip(r) {
-			l.next.ServeHTTP(w, r)
+			l.onSkip(w, r, l.next)
 			return
 		}
 	}

@@ -24,6 +24,8 @@ type PolicyLimiter struct {
 	// because whatever crosses an interface must be allocated.
 	memory *MemoryStore
 	shared *sharedStore
+
+	waiting waitLines
 }
 
 // A LimiterOption configures a [PolicyLimiter].
@@ -89,6 +91,7 @@ func (l *PolicyLimiter) SetPolicies(policies Policies) error {
 		return err
 	}
 	l.policies.Store(set)
+	l.waiting.wakeAll()
 	return nil
 }
 
@@ -145,6 +148,7 @@ func (l *PolicyLimiter) Reset(ctx context.Context, checks ...Check) error {
 	if err != nil || len(ops) == 0 {
 		return err
 	}
+	defer l.waiting.wakeFor(ops)
 	l.memory.do(driver.Reset, ops)
 	if l.shared != nil {
 		return l.shared.do(ctx, driver.Reset, ops)
@@ -164,11 +168,10 @@ func (l *PolicyLimiter) decide(ctx context.Context, action driver.Action, set *p
 	if ops, err = set.appendOps(ops, checks); err != nil {
 		return nil, t, err
 	}
-	for i := range ops {
-		if op := &ops[i]; op.Cost > op.Rule.Limit && !op.Rule.DryRun {
-			*d = Decision{Oversized: true, Policy: op.Rule.Label, Limit: int(op.Rule.Limit)}
-			return ops[i : i+1], t, fmt.Errorf("%w: policy %q admits at most %d", ErrCostExceedsLimit, op.Rule.Label, op.Rule.Limit)
-		}
+	if i := oversized(ops); i >= 0 {
+		rule := ops[i].Rule
+		*d = Decision{Oversized: true, Policy: rule.Label, Limit: int(rule.Limit)}
+		return ops[i : i+1], t, fmt.Errorf("%w: policy %q admits at most %d", ErrCostExceedsLimit, rule.Label, rule.Limit)
 	}
 	if l.shared == nil {
 		l.memory.do(action, ops)
@@ -183,6 +186,16 @@ func (l *PolicyLimiter) decide(ctx context.Context, action driver.Action, set *p
 		d.Allowed = true
 	}
 	return ops, t, nil
+}
+
+// oversized returns the index of an op that could never pass, or -1.
+func oversized(ops []driver.Op) int {
+	for i := range ops {
+		if op := &ops[i]; op.Cost > op.Rule.Limit && !op.Rule.DryRun {
+			return i
+		}
+	}
+	return -1
 }
 
 func (d *Decision) describe(op *driver.Op) {

@@ -39,13 +39,18 @@ func Middleware(limiter Limiter, opts ...Option) func(http.Handler) http.Handler
 			m.require(set.find(&Check{Policy: name}) != nil, "%v (with WithPolicy)", set.unknown(name))
 		}
 	}
-	return m.wrap(m.serve)
+	if m.sharesReservation || m.refundIf != nil {
+		m.reserver, _ = limiter.(reserver)
+		m.require(m.reserver != nil, "WithReservation and WithRefundIf need a Reserve method, which %T lacks; use a *PolicyLimiter", limiter)
+	}
+	return m.wrap(m.serve, m.serveUncharged)
 }
 
 type middleware struct {
 	*config
 	limiter  Limiter
 	direct   *PolicyLimiter // limiter, if it can be called without allocating
+	reserver reserver       // limiter, if charges may be corrected
 	errorLog rate.Sometimes
 }
 
@@ -54,14 +59,33 @@ func (m *middleware) serve(w http.ResponseWriter, r *http.Request, next http.Han
 	var d Decision
 	var now int64
 	var err error
-	if m.direct != nil {
+	var reservation *Reservation
+	switch {
+	case m.reserver != nil:
+		if reservation, err = m.reserver.Reserve(r.Context(), slices.Clone(checks)...); reservation != nil {
+			d = reservation.Decision
+		}
+	case m.direct != nil:
 		now, err = m.direct.allow(r.Context(), checks, &d)
-	} else {
+	default:
 		d, err = m.limiter.Allow(r.Context(), slices.Clone(checks)...)
 	}
-	if err != nil {
+	switch {
+	case err != nil:
 		m.fail(w, r, next, checks, d, err)
-	} else if m.answer(w, r, &d, now, resolved.headerSpace()) {
+	case !m.answer(w, r, &d, now, resolved.headerSpace()):
+	case reservation != nil:
+		m.serveReserved(w, r, next, reservation)
+	default:
+		next.ServeHTTP(w, r)
+	}
+}
+
+// serveUncharged spares a handler that settles from asking if it was charged.
+func (m *middleware) serveUncharged(w http.ResponseWriter, r *http.Request, next http.Handler) {
+	if m.sharesReservation {
+		m.serveReserved(w, r, next, &Reservation{Decision: Decision{Allowed: true}})
+	} else {
 		next.ServeHTTP(w, r)
 	}
 }
@@ -134,14 +158,17 @@ func (m *middleware) fail(w http.ResponseWriter, r *http.Request, next http.Hand
 		m.onError(w, r, err)
 		return
 	}
-	m.errorLog.Do(func() {
-		slog.ErrorContext(r.Context(), "ratelimit: the limiter failed", "served", status == 0, "error", withoutKeys(err, checks))
-	})
 	if status == 0 {
-		next.ServeHTTP(w, r)
+		m.logError(r.Context(), "ratelimit: the limiter failed, so requests are served unchecked", err, checks)
+		m.serveUncharged(w, r, next)
 	} else {
+		m.logError(r.Context(), "ratelimit: the limiter failed, so requests are turned away", err, checks)
 		writeProblem(w, status)
 	}
+}
+
+func (m *middleware) logError(ctx context.Context, message string, err error, checks []Check) {
+	m.errorLog.Do(func() { slog.ErrorContext(ctx, message, "error", withoutKeys(err, checks)) })
 }
 
 // withoutKeys returns the text of an error, which may quote the keys it was about.

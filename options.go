@@ -129,6 +129,9 @@ type config struct {
 	headers   Headers
 	onRefusal func(http.ResponseWriter, *http.Request, Decision)
 	onError   func(http.ResponseWriter, *http.Request, error)
+
+	sharesReservation bool
+	refundIf          func(status int) bool
 }
 
 func newConfig(caller string, accepts scope, opts []Option) *config {

@@ -98,7 +98,9 @@ func TestAgreesWithXTimeRate(t *testing.T) {
 
 func randomPolicy(random *rand.Rand) Policy {
 	n, period := 3+random.IntN(20), time.Duration(1+random.IntN(5000))*time.Millisecond
-	return ratelimit.Per(n, period)
+	policy := []Policy{ratelimit.Per(n, period), ratelimit.FixedWindow(n, period), ratelimit.SlidingWindow(n, period), ratelimit.Monthly(n)}[random.IntN(4)]
+	policy.Lockout = period * time.Duration(random.IntN(2)*random.IntN(3))
+	return policy
 }
 
 func TestRetryAfterIsExact(t *testing.T) {

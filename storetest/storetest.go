@@ -4,6 +4,7 @@ package storetest
 
 import (
 	"fmt"
+	"slices"
 	"sync/atomic"
 	"testing"
 	"testing/synctest"
@@ -47,7 +48,7 @@ type test struct {
 	run  func(*fixture)
 }
 
-func tests() []test { return scenarios }
+func tests() []test { return slices.Concat(bucketScenarios, quotaScenarios, randomSequences()) }
 
 type (
 	check    = ratelimit.Check
@@ -94,6 +95,13 @@ func (f *fixture) allow(checks ...check) ratelimit.Decision {
 	d, err := f.limiter.Allow(f.Context(), checks...)
 	f.must(err)
 	return d
+}
+
+func (f *fixture) reserve(checks ...check) *ratelimit.Reservation {
+	f.Helper()
+	r, err := f.limiter.Reserve(f.Context(), checks...)
+	f.must(err)
+	return r
 }
 
 func (f *fixture) remaining(c check) int {

@@ -13,7 +13,7 @@ import (
 
 const day = 24 * time.Hour
 
-var scenarios = []test{
+var bucketScenarios = []test{
 	{"a bucket empties and refills", func(f *fixture) {
 		f.use(policies{"default": {Rate: 5, Burst: 10}})
 		f.want("the burst", f.admitted(14, check{Key: "a"}), 10)

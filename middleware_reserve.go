@@ -1,0 +1,126 @@
+package ratelimit
+
+import (
+	"bufio"
+	"context"
+	"io"
+	"net"
+	"net/http"
+)
+
+// WithReservation lets the handler settle or refund the request's charge, through
+// [ReservationFrom]. The limiter must have a Reserve method, which is then called
+// instead of Allow.
+func WithReservation() Option {
+	return option("WithReservation", forRateLimit, func(c *config) { c.sharesReservation = true }).repeatable()
+}
+
+// WithRefundIf refunds a request when refund is true for its response's status:
+// to count only failed logins, or not to charge for your own 5xx. The charge comes
+// first, so parallel guesses can't slip through. Nothing is refunded after a
+// disconnect, a panic or a hijack. The limiter must have a Reserve method, which is
+// then called instead of Allow.
+func WithRefundIf(refund func(status int) bool) Option {
+	return option("WithRefundIf", forRateLimit, func(c *config) {
+		mustNotBeNil("WithRefundIf", "function", refund)
+		c.refundIf = refund
+	})
+}
+
+type reservationKey struct{}
+
+// ReservationFrom returns the reservation that the nearest middleware with
+// [WithReservation] made. Its Settle also finds the policies of outer ones. For a
+// request that was skipped, it has nothing to correct; with no such middleware, it
+// is nil and its methods return an error.
+func ReservationFrom(ctx context.Context) *Reservation {
+	reservation, _ := ctx.Value(reservationKey{}).(*Reservation)
+	return reservation
+}
+
+type reserver interface {
+	Reserve(ctx context.Context, checks ...Check) (*Reservation, error)
+}
+
+// serveReserved serves a request that was allowed, skipped or let through by an error.
+func (m *middleware) serveReserved(w http.ResponseWriter, r *http.Request, next http.Handler, reservation *Reservation) {
+	ctx := r.Context()
+	if m.sharesReservation {
+		reservation.outer = ReservationFrom(ctx)
+		original := r
+		r = r.WithContext(context.WithValue(ctx, reservationKey{}, reservation))
+		defer copyBack(original, r)
+	}
+	if m.refundIf == nil || reservation.policies == nil {
+		next.ServeHTTP(w, r)
+		return
+	}
+	recorder := &statusRecorder{ResponseWriter: w}
+	next.ServeHTTP(recorder, r)
+	recorder.record(http.StatusOK)
+	// A guesser that hangs up makes the handler fail with whatever status is refunded.
+	if !recorder.hijacked && ctx.Err() == nil && m.refundIf(recorder.status) {
+		if err := reservation.Refund(ctx); err != nil {
+			m.logError(ctx, "ratelimit: a refund failed", err, nil)
+		}
+	}
+}
+
+// A statusRecorder notes the final status. It passes on every optional method of
+// net/http's writers, for the handlers that look for them by type assertion.
+type statusRecorder struct {
+	http.ResponseWriter
+	status   int
+	hijacked bool
+}
+
+func (w *statusRecorder) record(status int) {
+	if w.status == 0 && (status >= http.StatusOK || status == http.StatusSwitchingProtocols) {
+		w.status = status
+	}
+}
+
+func (w *statusRecorder) WriteHeader(status int) {
+	w.record(status)
+	w.ResponseWriter.WriteHeader(status)
+}
+
+func (w *statusRecorder) Write(b []byte) (int, error) {
+	w.record(http.StatusOK)
+	return w.ResponseWriter.Write(b)
+}
+
+func (w *statusRecorder) WriteString(s string) (int, error) {
+	w.record(http.StatusOK)
+	return io.WriteString(w.ResponseWriter, s)
+}
+
+func (w *statusRecorder) ReadFrom(source io.Reader) (n int64, err error) {
+	if fast, ok := w.ResponseWriter.(io.ReaderFrom); ok {
+		n, err = fast.ReadFrom(source)
+	} else {
+		n, err = io.Copy(w.ResponseWriter, source)
+	}
+	if n > 0 { // with nothing sent, the handler can still choose a status
+		w.record(http.StatusOK)
+	}
+	return n, err
+}
+
+func (w *statusRecorder) Flush() { _ = w.FlushError() }
+
+func (w *statusRecorder) FlushError() error {
+	err := http.NewResponseController(w.ResponseWriter).Flush()
+	if err == nil {
+		w.record(http.StatusOK)
+	}
+	return err
+}
+
+func (w *statusRecorder) Hijack() (net.Conn, *bufio.ReadWriter, error) {
+	conn, buffer, err := http.NewResponseController(w.ResponseWriter).Hijack()
+	w.hijacked = w.hijacked || err == nil
+	return conn, buffer, err
+}
+
+func (w *statusRecorder) Unwrap() http.ResponseWriter { return w.ResponseWriter }

@@ -1,0 +1,113 @@
+package ratelimit
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+	"sync"
+
+	"github.com/ratelimit/ratelimit/driver"
+)
+
+// A Reservation is a charge that can still be corrected. One that is left alone
+// stands, and one that was refused has nothing to correct. It is safe for
+// concurrent use.
+type Reservation struct {
+	Decision Decision
+
+	limiter *PolicyLimiter
+	local   bool         // charged in memory while the shared store was failing
+	outer   *Reservation // of an outer middleware
+	// policies names every check, charged or not. It is nil if nothing was allowed.
+	policies []string
+
+	mu      sync.Mutex
+	charges []driver.Op // not yet corrected
+
+	// Room for the usual single check.
+	onePolicy [1]string
+	oneCharge [1]driver.Op
+}
+
+// Reserve charges the checks as [PolicyLimiter.Allow] does, for work whose true
+// cost is known only afterwards. It never returns a nil Reservation.
+func (l *PolicyLimiter) Reserve(ctx context.Context, checks ...Check) (*Reservation, error) {
+	r, set := &Reservation{limiter: l}, l.policies.Load()
+	ops, trip, err := l.decide(ctx, driver.Take, set, checks, r.oneCharge[:0], &r.Decision)
+	l.report(ctx, set, checks, ops, trip, err)
+	if r.Decision.Allowed {
+		r.local, r.policies = trip.degraded, r.onePolicy[:0]
+		r.charges = slices.DeleteFunc(ops, func(op driver.Op) bool { return !op.Fits })
+		for i := range checks {
+			r.policies = append(r.policies, cmp.Or(checks[i].Policy, defaultPolicy))
+		}
+	}
+	return r, err
+}
+
+var errNoReservation = errors.New("ratelimit: the request has no reservation; give the middleware WithReservation")
+
+// Settle changes what each check of the named policy was charged to cost, where 0
+// means zero. The name is as in [Check], with no plan. A higher cost may leave a
+// debt that refuses later requests; a lower one frees only what still counts, so
+// it never credits a later window.
+//
+// Only the first Settle or Refund of a check has an effect, even if it fails. It
+// goes ahead when ctx is cancelled.
+func (r *Reservation) Settle(ctx context.Context, policy string, cost int) error {
+	if r == nil {
+		return errNoReservation
+	}
+	if cost < 0 {
+		return fmt.Errorf("%w: Settle with %d, which is negative", ErrInvalidCost, cost)
+	}
+	policy = cmp.Or(policy, defaultPolicy)
+	named := func(name string) bool { return strings.EqualFold(name, policy) }
+	reserved := true
+	for ; r != nil; r = r.outer {
+		if slices.ContainsFunc(r.policies, named) {
+			return r.correct(ctx, named, int64(cost))
+		}
+		reserved = reserved && r.policies != nil
+	}
+	if !reserved {
+		return nil
+	}
+	return fmt.Errorf("%w %.128q: Settle needs a Check.Policy that was reserved", ErrUnknownPolicy, policy)
+}
+
+// Refund settles every check that is still unsettled at zero.
+func (r *Reservation) Refund(ctx context.Context) error {
+	if r == nil {
+		return errNoReservation
+	}
+	return r.correct(ctx, func(string) bool { return true }, 0)
+}
+
+func (r *Reservation) correct(ctx context.Context, named func(policy string) bool, cost int64) error {
+	corrections := make([]driver.Op, 0, 2)
+	r.mu.Lock()
+	open := r.charges[:0]
+	for i := range r.charges {
+		if op := &r.charges[i]; !named(op.Rule.Name) {
+			open = append(open, *op)
+		} else if op.Cost != cost {
+			corrections = append(corrections, op.Correction(cost))
+		}
+	}
+	r.charges = open
+	r.mu.Unlock()
+	if len(corrections) == 0 {
+		return nil
+	}
+	l := r.limiter
+	defer l.waiting.wakeFor(corrections)
+	if l.shared == nil || r.local {
+		l.memory.do(driver.Adjust, corrections)
+		return nil
+	}
+	return l.shared.do(context.WithoutCancel(ctx), driver.Adjust, corrections)
+}
