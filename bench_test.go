@@ -69,3 +69,22 @@ func BenchmarkAllow(b *testing.B) {
 	b.Run("hot", func(b *testing.B) { benchmarkAllow(b, ratelimit.InMemory(ratelimit.Per(plenty, day)), 1) })
 	b.Run("1M", func(b *testing.B) { benchmarkAllow(b, ratelimit.InMemory(ratelimit.Per(1000, day)), 1<<20) })
 }
+
+func BenchmarkAlgorithm(b *testing.B) {
+	for _, text := range []string{"day", "day fixed", "day sliding", "month"} {
+		b.Run(text, func(b *testing.B) {
+			benchmarkAllow(b, newLimiter(b, parse(b, fmt.Sprint("default = ", plenty, "/", text))), 1024)
+		})
+	}
+}
+
+func BenchmarkReserveAndSettle(b *testing.B) {
+	l, ctx := ratelimit.InMemory(ratelimit.Per(plenty, day)), b.Context()
+	b.ReportAllocs()
+	for b.Loop() {
+		r, err := l.Reserve(ctx, Check{Key: "k", Cost: 2})
+		if err != nil || !r.Decision.Allowed || r.Settle(ctx, "", 1) != nil {
+			b.Fatal(r.Decision, err)
+		}
+	}
+}

@@ -2,10 +2,12 @@ package ratelimit_test
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"log"
 	"net/http"
 	"net/http/httptest"
+	"time"
 
 	"github.com/ratelimit/ratelimit"
 )
@@ -133,4 +135,74 @@ func ExampleCompositeKeyFunc() {
 	key := ratelimit.CompositeKeyFunc(ratelimit.IPKeyFunc, ratelimit.RouteKeyFunc(mux))
 	fmt.Println(key(httptest.NewRequest("GET", "/users/42", nil)))
 	// Output: 192.0.2.1:GET /users/{id}
+}
+
+func ExampleParsePolicies() {
+	policies, err := ratelimit.ParsePolicies(`
+		Default = 100 per minute burst 20
+		daily   = 1000/d fixed  # resets at midnight UTC`)
+	if err != nil {
+		log.Fatal(err)
+	}
+	fmt.Print(policies)
+	// Output:
+	// daily = 1000/day fixed
+	// default = 100/minute burst 20
+}
+
+func ExamplePolicyLimiter_Reserve() {
+	ctx, limiter := context.Background(), ratelimit.InMemory(ratelimit.PerHour(1000))
+
+	reservation, err := limiter.Reserve(ctx, ratelimit.Check{Key: "user-7", Cost: 100})
+	fmt.Println(reservation.Decision.Allowed, err)
+	// The work turns out to cost more than the whole budget.
+	if err := reservation.Settle(ctx, "default", 1500); err != nil {
+		log.Fatal(err)
+	}
+	next, err := limiter.Allow(ctx, ratelimit.Check{Key: "user-7"})
+	fmt.Println(next.Allowed, err)
+	// Output:
+	// true <nil>
+	// false <nil>
+}
+
+func ExampleWithRefundIf() {
+	policy := ratelimit.PerHour(2)
+	policy.Lockout = time.Hour
+	onlyFailures := ratelimit.WithRefundIf(func(status int) bool { return status == http.StatusOK })
+	login := ratelimit.Middleware(ratelimit.InMemory(policy), onlyFailures)(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		if r.FormValue("password") != "right" {
+			w.WriteHeader(http.StatusUnauthorized)
+		}
+	}))
+
+	for _, password := range []string{"right", "right", "right", "wrong", "wrong", "right"} {
+		w := httptest.NewRecorder()
+		login.ServeHTTP(w, httptest.NewRequest("POST", "/?password="+password, nil))
+		fmt.Print(w.Code, " ")
+	}
+	// Output: 200 200 200 401 401 429
+}
+
+func ExamplePolicyLimiter_Wait() {
+	limiter := ratelimit.InMemory(ratelimit.PerHour(1))
+	ctx, cancel := context.WithTimeout(context.Background(), time.Minute)
+	defer cancel()
+
+	fmt.Println(limiter.Wait(ctx, ratelimit.Check{Key: "mailer"}))
+	fmt.Println(errors.Is(limiter.Wait(ctx, ratelimit.Check{Key: "mailer"}), context.DeadlineExceeded))
+	// Output:
+	// <nil>
+	// true
+}
+
+func ExampleMaxInFlight() {
+	var export http.Handler
+	export = ratelimit.MaxInFlight(1)(http.HandlerFunc(func(_ http.ResponseWriter, r *http.Request) {
+		second := httptest.NewRecorder()
+		export.ServeHTTP(second, r) // while the first is still running
+		fmt.Println(second.Code)
+	}))
+	export.ServeHTTP(httptest.NewRecorder(), httptest.NewRequest("GET", "/export", nil))
+	// Output: 429
 }

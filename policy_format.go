@@ -68,12 +68,14 @@ func (policies Policies) String() string {
 // those that give exactly the bucket's rate.
 func (p Policy) plainestRate() (count float64, period time.Duration) {
 	refill := time.Duration(math.Round(float64(p.Burst)/float64(p.Rate)*1e6)) * time.Microsecond
-	_, exact := driver.Fraction(float64(p.Rate))
-	periods := []time.Duration{time.Second, time.Minute, time.Hour, oneDay, refill, exact}
+	periods := []time.Duration{time.Second, time.Minute, time.Hour, oneDay, refill}
 	evenMinutes := refill >= 5*time.Minute && refill%time.Minute == 0 && time.Hour%refill == 0
 	evenHours := refill >= time.Hour && refill%time.Hour == 0 && oneDay%refill == 0
 	if refill == time.Minute || evenMinutes || evenHours || refill%oneDay == 0 {
 		periods = slices.Insert(periods, 0, refill) // "5/15m", not "20/hour burst 5"
+	}
+	if tokens, period := driver.Fraction(float64(p.Rate)); tokens < 1000 {
+		periods = append(periods, period)
 	}
 	for _, period := range periods {
 		count := math.Round(float64(p.Rate) * period.Seconds())

@@ -40,3 +40,17 @@ func TestCustomLimiterExample(t *testing.T) {
 	equal(t, "blocked", c.do("GET /", xff, "203.0.113.66").header.Get("Retry-After"), "3600")
 	equal(t, "others", c.tally(11, "GET /", xff, "203.0.113.7"), "10x200 1x429")
 }
+
+func TestPlansExample(t *testing.T) {
+	c, _ := runExample(t, "plans")
+	equal(t, "free", c.tally(4, "GET /", "X-Customer", "small"), "3x200 1x429")
+	equal(t, "pro", c.tally(20, "GET /", "X-Customer", "medium"), "20x200")
+	mentions(t, c.do("GET /", "X-Customer", "large").header.Get("RateLimit-Policy"), `"rate.enterprise";q=500`)
+}
+
+func TestLoginExample(t *testing.T) {
+	c, _ := runExample(t, "login")
+	equal(t, "right", c.tally(30, "POST /login user=admin&password=right"), "30x200")
+	equal(t, "wrong", c.tally(6, "POST /login user=admin&password=guess"), "5x401 1x429")
+	equal(t, "locked", c.tally(1, "POST /login user=ADMIN&password=right"), "1x429")
+}

@@ -34,4 +34,5 @@ var (
 	policies     ratelimit.Policies
 	authenticate func(http.Handler) http.Handler
 	userOf       func(*http.Request) user
+	complete     func(http.ResponseWriter, *http.Request) int
 )

@@ -1,0 +1,162 @@
+package ratelimit_test
+
+import (
+	"context"
+	"fmt"
+	"io"
+	"net/http"
+	"strings"
+	"sync"
+	"sync/atomic"
+	"testing"
+	"testing/synctest"
+	"time"
+
+	"github.com/ratelimit/ratelimit"
+	"github.com/ratelimit/ratelimit/driver"
+)
+
+// A spyStore counts calls, and can be made to fail.
+type spyStore struct {
+	memory *ratelimit.MemoryStore
+	calls  atomic.Int64
+	err    atomic.Pointer[error]
+}
+
+func newSpyStore() *spyStore { return &spyStore{memory: ratelimit.NewMemoryStore()} }
+
+func (s *spyStore) Do(ctx context.Context, action driver.Action, ops []driver.Op) error {
+	s.calls.Add(1)
+	if err := ctx.Err(); err != nil {
+		return err
+	}
+	if err := s.err.Load(); err != nil {
+		return *err
+	}
+	return s.memory.Do(ctx, action, ops)
+}
+
+// waitInBackground starts a Wait, and returns a function that gives its outcome.
+func waitInBackground(ctx context.Context, l *ratelimit.PolicyLimiter, checks ...Check) func() string {
+	start, outcome := time.Now(), make(chan string, 1)
+	go func() {
+		err := l.Wait(ctx, checks...)
+		outcome <- fmt.Sprint(time.Since(start), " ", err)
+	}()
+	synctest.Wait()
+	return func() string { return <-outcome }
+}
+
+func TestAThousandWaitersAreServedInOrderWithoutPolling(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		store := newSpyStore()
+		record, events := recordEvents()
+		l := newLimiter(t, parse(t, "default = 10/s burst 3"), ratelimit.WithStore(store), record)
+		var outcomes []func() string
+		for i := range 1000 {
+			outcomes = append(outcomes, waitInBackground(t.Context(), l, Check{Cost: []int{3, 1}[i%2]}))
+		}
+		spent := 0
+		for i, outcome := range outcomes {
+			spent += []int{3, 1}[i%2]
+			equal(t, fmt.Sprint("waiter ", i), outcome(), fmt.Sprint(time.Duration(spent-3)*100*time.Millisecond, " <nil>"))
+		}
+		equal(t, "about two calls each", store.calls.Load() <= 2002, true)
+		equal(t, "events", events(), strings.TrimSpace(strings.Repeat("default:allowed ", 1000)))
+	})
+}
+
+func TestWaitFailsAtOnceWhenTheDeadlineCannotBeMet(t *testing.T) {
+	for _, policy := range []string{"1/s", "1/s fixed"} {
+		inBubble(t, policy, func(t *testing.T) {
+			l := newLimiter(t, parse(t, "default = "+policy))
+			ctx, cancel := context.WithTimeout(t.Context(), 2500*time.Millisecond)
+			defer cancel()
+			var outcomes []func() string
+			for range 4 {
+				outcomes = append(outcomes, waitInBackground(ctx, l, Check{}))
+			}
+			const late = `0s ratelimit: policy "default" needs a wait of %v: context deadline exceeded`
+			for i, want := range []string{"0s <nil>", "1s <nil>", "2s <nil>", fmt.Sprintf(late, "3s")} {
+				equal(t, "in line", outcomes[i](), want)
+			}
+			equal(t, "alone", waitInBackground(ctx, l, Check{})(), fmt.Sprintf(late, "1s"))
+			isError(t, l.Wait(ctx, Check{}), context.DeadlineExceeded)
+		})
+	}
+}
+
+func TestACancelledWaitSpendsNothingAndHoldsNobodyUp(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		l := ratelimit.InMemory(ratelimit.PerMinute(1))
+		allow(t, l, Check{})
+		ctx, cancel := context.WithCancel(t.Context())
+		first, second, third := waitInBackground(ctx, l, Check{}), waitInBackground(ctx, l, Check{}), waitInBackground(t.Context(), l, Check{})
+		isError(t, l.Wait(ctx, Check{Cost: 2}), ratelimit.ErrCostExceedsLimit)
+		equal(t, "another key", waitInBackground(ctx, l, Check{Key: "other"})(), "0s <nil>")
+		time.Sleep(time.Second)
+		cancel()
+		equal(t, "outcomes", first()+", "+second()+", "+third(), "1s context canceled, 1s context canceled, 1m0s <nil>")
+		isError(t, l.Wait(ctx, Check{Key: "fresh"}), context.Canceled)
+		equal(t, "remaining", peek(t, l, Check{Key: "fresh"}).Remaining, 1)
+	})
+}
+
+func TestWaitNoticesWhatFreesTokens(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		l := newLimiter(t, parse(t, "default = 1/day; other = 9/s"))
+		r := reserve(t, l, Check{})
+		for _, free := range []func() error{
+			func() error { return r.Refund(t.Context()) },
+			func() error { return l.Reset(t.Context(), Check{}) },
+			func() error { return l.SetPolicies(parse(t, "default = 2/day; other = 9/s")) },
+		} {
+			outcome := waitInBackground(t.Context(), l, Check{Policy: "other"}, Check{})
+			time.Sleep(time.Second)
+			noError(t, free())
+			equal(t, "outcome", outcome(), "1s <nil>")
+		}
+		outcome := waitInBackground(t.Context(), l, Check{})
+		noError(t, l.SetPolicies(parse(t, "other = 9/s")))
+		mentions(t, outcome(), "0s ratelimit: unknown policy")
+	})
+}
+
+func TestRacingWaitersKeepToTheRate(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		l, start := newLimiter(t, parse(t, "default = 100/s burst 1; user = 1000/s")), time.Now()
+		var wg sync.WaitGroup
+		for i := range 201 {
+			wg.Go(func() { noError(t, l.Wait(t.Context(), Check{}, Check{Policy: "user", Key: fmt.Sprint(i % 3)})) })
+		}
+		wg.Wait()
+		equal(t, "elapsed", time.Since(start), 2*time.Second)
+	})
+}
+
+type roundTripper func(*http.Request) (*http.Response, error)
+
+func (f roundTripper) RoundTrip(r *http.Request) (*http.Response, error) { return f(r) }
+
+func TestTransportWaitsForEachHost(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		start, sent := time.Now(), ""
+		base := roundTripper(func(r *http.Request) (*http.Response, error) {
+			sent += fmt.Sprint(r.URL.Host, "@", time.Since(start), " ")
+			return &http.Response{Body: http.NoBody}, nil
+		})
+		byHost := func(r *http.Request) []Check { return []Check{{Key: r.URL.Host}} }
+		client := &http.Client{Transport: ratelimit.Transport(base, ratelimit.InMemory(ratelimit.PerSecond(1)), byHost)}
+		for _, host := range []string{"a", "b", "a", "a"} {
+			_, err := client.Get("http://" + host)
+			noError(t, err)
+		}
+		client.Timeout = time.Second / 2
+		body, writer := io.Pipe()
+		_, err := client.Post("http://a", "text/plain", body)
+		isError(t, err, context.DeadlineExceeded)
+		_, err = writer.Write([]byte("the body must be closed"))
+		isError(t, err, io.ErrClosedPipe)
+		equal(t, "sent", sent, "a@0s b@0s a@1s a@2s ")
+	})
+}
