@@ -81,7 +81,7 @@ func (w *proxyWarnings) check(r *http.Request, client *clientip.Client, checks [
 					"add WithTrustedUnixSocket behind a proxy on a unix socket, or else WithTrustedHops")
 			})
 		}
-	case (client.Addr.IsPrivate() || client.Addr.IsLoopback()) && clientip.IsForwarded(r.Header) && usesAddress(checks, client):
+	case (client.Addr.IsPrivate() || client.Addr.IsLoopback()) && client.Resolver.IsForwarded(r.Header) && usesAddress(checks, client):
 		w.untrustedProxy.Do(func() {
 			slog.WarnContext(r.Context(), "ratelimit: forwarding headers from an untrusted private peer are ignored, so its clients share one limit; "+
 				"if it is your proxy, add it to WithTrustedProxies", "peer", client.String())
@@ -90,9 +90,9 @@ func (w *proxyWarnings) check(r *http.Request, client *clientip.Client, checks [
 }
 
 func usesAddress(checks []Check, client *clientip.Client) bool {
-	start, _, _ := strings.Cut(client.Key(), ":") // composite keys escape the colons
+	address := client.Key()
 	for i := range checks {
-		if strings.Contains(checks[i].Key, start) {
+		if key := checks[i].Key; strings.Contains(key, address) || strings.Contains(key, partEscaper.Replace(address)) {
 			return true
 		}
 	}

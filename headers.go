@@ -126,6 +126,18 @@ func (h *headerWriter) describe(families Headers, d *Decision, now int64) {
 	}
 }
 
+func familiesIn(header http.Header) (families Headers) {
+	if len(header) == 0 {
+		return HeadersNone
+	}
+	for i, name := range [...]string{xLimit, splitLimit, ietfLimit} {
+		if header[name] != nil {
+			families |= HeadersX << i
+		}
+	}
+	return families
+}
+
 // shown returns the remaining tokens that an outer middleware put in a header.
 func (h *headerWriter) shown(name string) int64 {
 	values := h.header[name]

@@ -84,6 +84,11 @@ func TestStackedMiddlewaresShowTheLeastRemaining(t *testing.T) {
 		equal(t, "tighter outside", limitHeaders(serve(limit(2)(limit(10)(okHandler)), request(alice)).Header()), want)
 		equal(t, "tighter inside", limitHeaders(serve(limit(10)(limit(2)(okHandler)), request(alice)).Header()), want)
 
+		ietfOnly := ratelimit.Middleware(ratelimit.InMemory(ratelimit.PerMinute(1)), ratelimit.WithHeaders(ratelimit.HeadersIETF))
+		mixed := limit(10)(ietfOnly(okHandler))
+		serve(mixed, request(alice))
+		equal(t, "a refusal in another family", serve(mixed, request(alice)).Header().Get("X-RateLimit-Remaining"), "0")
+
 		refusing := http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 			ratelimit.Refuse(w, r, Decision{Policy: "own", Limit: 9, Remaining: 4, RetryAfter: time.Second})
 		})

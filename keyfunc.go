@@ -113,6 +113,9 @@ func formatID(value any) (id string, stable bool) {
 		return "", true
 	}
 	if stringer, ok := value.(fmt.Stringer); ok {
+		if v := reflect.ValueOf(value); v.Kind() == reflect.Slice && v.Len() == 0 {
+			return "", true // an empty net.IP prints as "<nil>"
+		}
 		return stringer.String(), true
 	}
 	if target := reflect.Indirect(reflect.ValueOf(value)); printsStably(target.Type()) {
@@ -172,6 +175,8 @@ func RouteKeyFunc(mux *http.ServeMux) KeyFunc {
 	}
 }
 
+var partEscaper = strings.NewReplacer(`\`, `\\`, `:`, `\:`)
+
 // CompositeKeyFunc joins the keys of fns with ":". A ":" or "\" inside a part is
 // escaped with "\", so different parts never make the same key. A part that is ""
 // stands for the client's address, as a whole key does.
@@ -183,11 +188,10 @@ func CompositeKeyFunc(fns ...KeyFunc) KeyFunc {
 		mustNotBeNil("CompositeKeyFunc", "key function", fn)
 	}
 	fns = slices.Clone(fns)
-	escaper := strings.NewReplacer(`\`, `\\`, `:`, `\:`)
 	return func(r *http.Request) string {
 		parts := make([]string, 0, 4)
 		for _, fn := range fns {
-			parts = append(parts, escaper.Replace(fn.orFallback(r)))
+			parts = append(parts, partEscaper.Replace(fn.orFallback(r)))
 		}
 		return strings.Join(parts, ":")
 	}

@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"math/rand/v2"
+	"net"
 	"net/http"
 	"net/http/httptest"
 	"net/netip"
@@ -96,6 +97,7 @@ func TestUserIDKeyFunc(t *testing.T) {
 		{&account{7}, "user:acct-7", false},
 		{new(netip.IPv6Loopback()), "user:::1", false},
 		{nil, byAddress, false},
+		{net.IP(nil), byAddress, false},
 		{"", byAddress, false},
 		{(*account)(nil), byAddress, false},
 		{struct{ p *int }{new(1)}, byAddress, true},

@@ -84,7 +84,8 @@ func InMemory(policy Policy) *PolicyLimiter {
 
 // SetPolicies replaces all the policies or, on an error, none. A key's next Allow
 // carries what it has spent over to the new policy: for a bucket at most the new
-// burst, for a window the whole count. A change of algorithm starts afresh.
+// burst, for a window the whole count. A change of algorithm starts afresh,
+// though a month counts as a fixed window.
 func (l *PolicyLimiter) SetPolicies(policies Policies) error {
 	set, err := compilePolicies(policies)
 	if err != nil {
@@ -136,7 +137,8 @@ func (l *PolicyLimiter) allowAny(ctx context.Context, set *policySet, checks []C
 }
 
 // Peek reports whether the checks would pass and what is left now. It spends
-// nothing and tells no observer.
+// nothing and tells no observer. It writes nothing either, so its times after a
+// change of policy are those that an Allow now would bring about.
 func (l *PolicyLimiter) Peek(ctx context.Context, checks ...Check) (d Decision, err error) {
 	_, _, err = l.decide(ctx, driver.Peek, l.policies.Load(), checks, make([]driver.Op, 0, 2), &d)
 	return d, err

@@ -34,16 +34,25 @@ func Middleware(limiter Limiter, opts ...Option) func(http.Handler) http.Handler
 		m.policies = []string{defaultPolicy}
 	}
 	if m.direct != nil && m.checks == nil {
-		set := m.direct.policies.Load()
-		for _, name := range m.policies {
-			m.require(set.find(&Check{Policy: name}) != nil, "%v (with WithPolicy)", set.unknown(name))
-		}
+		m.requirePolicies(m.direct.policies.Load())
 	}
 	if m.sharesReservation || m.refundIf != nil {
 		m.reserver, _ = limiter.(reserver)
 		m.require(m.reserver != nil, "WithReservation and WithRefundIf need a Reserve method, which %T lacks; use a *PolicyLimiter", limiter)
 	}
 	return m.wrap(m.serve, m.serveUncharged)
+}
+
+func (m *middleware) requirePolicies(set *policySet) {
+	listed := map[string]string{}
+	for _, name := range m.policies {
+		policy := set.find(&Check{Policy: name})
+		if policy == nil {
+			panic(set.unknown(name).Error() + " in WithPolicy")
+		}
+		m.require(listed[policy.name] == "", "%q and %q are plans of one policy, which would be charged twice; rename one without the dot", listed[policy.name], name)
+		listed[policy.name] = name
+	}
 }
 
 type middleware struct {
@@ -126,8 +135,12 @@ func (c *config) answer(w http.ResponseWriter, r *http.Request, d *Decision, now
 		return true
 	}
 	var h headerWriter
-	h.open(w.Header(), c.headers, d, space)
-	h.describe(c.headers, d, now)
+	header, families := w.Header(), c.headers
+	if !d.Allowed && families != HeadersNone {
+		families |= familiesIn(header) // an outer layer's must not promise spare quota
+	}
+	h.open(header, families, d, space)
+	h.describe(families, d, now)
 	switch {
 	case d.Allowed:
 	case c.onRefusal == nil:
@@ -148,10 +161,10 @@ func (m *middleware) fail(w http.ResponseWriter, r *http.Request, next http.Hand
 		return
 	case errors.Is(err, ErrUnknownPolicy), errors.Is(err, ErrInvalidCost):
 		status = http.StatusInternalServerError
-	case r.Context().Err() != nil, errors.Is(err, context.Canceled):
+	case r.Context().Err() != nil:
 		writeProblem(w, http.StatusServiceUnavailable)
 		return
-	case errors.Is(err, ErrUnavailable):
+	case errors.Is(err, ErrUnavailable), errors.Is(err, context.Canceled):
 		status = http.StatusServiceUnavailable
 	}
 	if m.onError != nil {
@@ -173,6 +186,9 @@ func (m *middleware) logError(ctx context.Context, message string, err error, ch
 
 // withoutKeys returns the text of an error, which may quote the keys it was about.
 func withoutKeys(err error, checks []Check) string {
+	// Longest first, or a key that starts with another would be only half hidden.
+	checks = slices.Clone(checks)
+	slices.SortFunc(checks, func(a, b Check) int { return len(b.Key) - len(a.Key) })
 	var pairs []string
 	for _, check := range checks {
 		if check.Key != "" {

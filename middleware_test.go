@@ -102,7 +102,7 @@ func TestLimiterErrors(t *testing.T) {
 		{errors.New("down"), false, 200, 418},
 		{context.DeadlineExceeded, false, 200, 418},
 		{errors.New("down"), true, 503, 503},
-		{context.Canceled, false, 503, 503},
+		{context.Canceled, false, 503, 418},
 		{ratelimit.ErrCostExceedsLimit, false, 429, 429},
 		{ratelimit.ErrUnknownPolicy, false, 500, 418},
 		{ratelimit.ErrInvalidCost, false, 500, 418},
@@ -117,7 +117,7 @@ func TestLimiterErrors(t *testing.T) {
 				cancel()
 			}
 			r, served := request(alice).WithContext(ctx), false
-			byKey := ratelimit.WithKeyFunc(func(*http.Request) string { return key })
+			byKey := ratelimit.WithChecks(func(*http.Request) []Check { return []Check{{Key: key[:2]}, {Key: key}} })
 			h := ratelimit.Middleware(failing, byKey)(http.HandlerFunc(func(http.ResponseWriter, *http.Request) { served = true }))
 			serve(h, r)
 			w := serve(h, r)
@@ -145,7 +145,7 @@ func TestNonsensePanicsAtConstruction(t *testing.T) {
 		"zero value":                              {{}},
 		`unknown policy "typo"`:                   {ratelimit.WithPolicy("typo")},
 		"from 1 to 256 names":                     {ratelimit.WithPolicy()},
-		"listed twice":                            {ratelimit.WithPolicy("default", "Default")},
+		"listed twice":                            {ratelimit.WithPolicy("", "Default")},
 		"WithChecks replaces":                     {ratelimit.WithPolicy("default"), checks},
 		"set Key and Policy":                      {checks, ratelimit.WithKeyFunc(ratelimit.IPKeyFunc)},
 		"WithHeaders(8)":                          {ratelimit.WithHeaders(8)},
@@ -162,6 +162,9 @@ func TestNonsensePanicsAtConstruction(t *testing.T) {
 	mentions(t, panicOf(func() { ratelimit.Middleware((*ratelimit.PolicyLimiter)(nil)) }), "limiter is nil")
 	mentions(t, panicOf(func() { ratelimit.Middleware(l)(nil) }), "handler is nil")
 	mentions(t, panicOf(func() { ratelimit.Middleware(newLimiter(t, Policies{"api": ratelimit.PerHour(1)})) }), `unknown policy "default"`)
+	mentions(t, panicOf(func() {
+		ratelimit.Middleware(newLimiter(t, parse(t, "a=1/s; a.b=1/s")), ratelimit.WithPolicy("a", "a.b"))
+	}), "plans of one policy")
 	mentions(t, panicOf(func() { ratelimit.ResolveClientIP(checks) }), "WithChecks doesn't apply")
 }
 

@@ -1,6 +1,7 @@
 package ratelimit
 
 import (
+	"cmp"
 	"fmt"
 	"net/http"
 	"net/netip"
@@ -55,6 +56,9 @@ func WithKeyFunc(key KeyFunc) Option {
 // WithPolicy charges the named policies, all or none, instead of "default".
 func WithPolicy(names ...string) Option {
 	names = slices.Clone(names)
+	for i, name := range names {
+		names[i] = cmp.Or(name, defaultPolicy)
+	}
 	return option("WithPolicy", forRateLimit, func(c *config) {
 		c.require(len(names) > 0 && len(names) <= maxChecks, "WithPolicy: pass from 1 to %d names", maxChecks)
 		for i, name := range names {
@@ -180,7 +184,7 @@ func isNil(value any) bool {
 func mustBeHeaderName(caller, name string) string {
 	name = strings.TrimSpace(name)
 	if name == "" || strings.ContainsFunc(name, isUnprintable) || strings.ContainsAny(name, ` "(),/:;<=>?@[\]{}`) {
-		panic(fmt.Sprintf(`ratelimit: %s: %q is not a header name; pass one such as "X-Real-IP"`, caller, name))
+		panic(fmt.Sprintf(`ratelimit: %s: %q is not a header name; pass the name alone, with no colon or spaces`, caller, name))
 	}
 	return http.CanonicalHeaderKey(name)
 }

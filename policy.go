@@ -21,8 +21,8 @@ type Policy struct {
 	Algorithm Algorithm
 	Period    time.Duration // the length of a fixed or sliding window
 
-	// Lockout refuses a key for this long once it has spent its last token.
-	// Refusals don't extend it, and a refund that leaves a token lifts it.
+	// Lockout refuses a key for this long once no further request fits. Refusals
+	// don't extend it, and a refund that makes room lifts it.
 	Lockout time.Duration
 	// DryRun counts and reports to observers, but never refuses, fails or shows
 	// in a Decision.
@@ -73,6 +73,10 @@ func PerHour(n int) Policy { return Per(n, time.Hour) }
 // A bucket starts full, so Per(1000, 24*time.Hour) admits up to 1,999 on the
 // first day. For a quota, use [FixedWindow], [SlidingWindow] or [Monthly].
 func Per(n int, period time.Duration) Policy {
+	if period < time.Millisecond && period%time.Microsecond != 0 && (n > 1 || period >= 10) {
+		// Per(100, 60) means seconds. As nanoseconds it would limit nothing.
+		return Policy{Burst: n, Period: period}
+	}
 	return Policy{Rate: ratePer(float64(n), period), Burst: n}
 }
 
@@ -150,6 +154,8 @@ func (p Policy) validateAlgorithm() error {
 
 func (p Policy) validateBucket() error {
 	switch {
+	case p.Period != 0 && p.Rate == 0 && p.Period%time.Microsecond != 0:
+		return validateSpan("period", p.Period)
 	case p.Period != 0:
 		return errors.New("a bucket has no period; leave Period 0, or use FixedWindow or SlidingWindow")
 	case !(p.Rate > 0):

@@ -18,6 +18,8 @@ const (
 	usualChecks   = 8 // up to this many are decided without allocating
 )
 
+var errTooManyChecks = fmt.Errorf("%w: over %d checks in one call", ErrInvalidCost, maxChecks)
+
 // A policySet is Policies, checked and compiled. It never changes.
 type policySet struct {
 	source    Policies
@@ -32,6 +34,7 @@ type policyFamily struct {
 }
 
 type compiledPolicy struct {
+	name         string // that usage belongs to
 	label        string
 	rule         *driver.Rule // nil if unlimited
 	onStoreError FailMode
@@ -42,7 +45,7 @@ func compilePolicies(policies Policies) (*policySet, error) {
 		return nil, errors.New(`ratelimit: no policies; pass at least one, such as Policies{"default": PerMinute(100)}`)
 	}
 	set := &policySet{source: maps.Clone(policies), families: map[string]*policyFamily{}}
-	for _, label := range slices.Sorted(maps.Keys(policies)) {
+	for _, label := range slices.SortedFunc(maps.Keys(policies), shorterFirst) {
 		if err := set.add(label, policies[label]); err != nil {
 			return nil, fmt.Errorf("ratelimit: policy %.128q: %w", label, err)
 		}
@@ -51,6 +54,9 @@ func compilePolicies(policies Policies) (*policySet, error) {
 	return set, nil
 }
 
+func shorterFirst(a, b string) int { return cmp.Or(cmp.Compare(len(a), len(b)), cmp.Compare(a, b)) }
+
+// add needs a policy to be added before its plans.
 func (set *policySet) add(label string, policy Policy) error {
 	if err := validateName(label); err != nil {
 		return err
@@ -58,25 +64,34 @@ func (set *policySet) add(label string, policy Policy) error {
 	if err := policy.validate(); err != nil {
 		return err
 	}
-	compile := func(name string) (*policyFamily, *compiledPolicy) {
-		if set.families[name] == nil {
-			set.families[name] = &policyFamily{plans: map[string]*compiledPolicy{}}
+	full := strings.ToLower(label)
+	if twin := set.family(full).base; twin != nil {
+		return fmt.Errorf("it differs from %q only in letter case; remove one", twin.label)
+	}
+	// "a.b" is a plan of "a" however it is reached, as long as there is an "a".
+	var owner string
+	compile := func(name string) *compiledPolicy {
+		name = cmp.Or(owner, name)
+		return &compiledPolicy{name, label, policy.rule(name, label), policy.OnStoreError}
+	}
+	for i := range full {
+		if full[i] == '.' && i > 0 {
+			family := set.family(full[:i])
+			if family.base != nil {
+				owner = family.base.name
+			}
+			family.plans[full[i+1:]] = compile(full[:i])
 		}
-		return set.families[name], &compiledPolicy{label, policy.rule(name, label), policy.OnStoreError}
 	}
-	name := strings.ToLower(label)
-	family, compiled := compile(name)
-	if family.base != nil {
-		return fmt.Errorf("it differs from %q only in letter case; remove one", family.base.label)
-	}
-	family.base = compiled
-	for i := range name {
-		if name[i] == '.' && i > 0 {
-			family, compiled := compile(name[:i])
-			family.plans[name[i+1:]] = compiled
-		}
-	}
+	set.family(full).base = compile(full)
 	return nil
+}
+
+func (set *policySet) family(name string) *policyFamily {
+	if set.families[name] == nil {
+		set.families[name] = &policyFamily{plans: map[string]*compiledPolicy{}}
+	}
+	return set.families[name]
 }
 
 // validateName keeps names fit for response headers, metric labels and logs.
@@ -120,14 +135,14 @@ func findAnyCase[T any](byLowerName map[string]*T, name string) *T {
 func (set *policySet) unknown(name string) error {
 	name = cmp.Or(name, defaultPolicy)
 	names := slices.Sorted(maps.Keys(set.source))
-	return fmt.Errorf("%w %.128q; add it, or use one of %q", ErrUnknownPolicy, name, names[:min(len(names), 20)])
+	return fmt.Errorf("%w %.128q; give it to NewLimiter, or use one of %q", ErrUnknownPolicy, name, names[:min(len(names), 20)])
 }
 
 // appendOps turns checks into ops: one for each bucket, and none for a policy
 // that is unlimited.
 func (set *policySet) appendOps(ops []driver.Op, checks []Check) ([]driver.Op, error) {
 	if len(checks) > maxChecks {
-		return nil, fmt.Errorf("%w: %d checks in one call; the most is %d", ErrInvalidCost, len(checks), maxChecks)
+		return nil, errTooManyChecks
 	}
 	for i := range checks {
 		check := &checks[i]
@@ -142,15 +157,18 @@ func (set *policySet) appendOps(ops []driver.Op, checks []Check) ([]driver.Op, e
 		if rule == nil {
 			continue
 		}
-		op := findOp(ops, rule, check.Key)
-		if op == nil {
+		switch op, cost := findOp(ops, rule, check.Key), costUnder(rule, check.Cost); {
+		case op == nil:
 			ops = slices.Grow(ops, 1)[:len(ops)+1]
 			op = &ops[len(ops)-1]
-			op.Rule, op.Key = rule, check.Key
-		} else if stricter(rule, op.Rule) {
-			op.Rule = rule
+			op.Rule, op.Key, op.Cost = rule, check.Key, cost
+		case op.Rule.DryRun == rule.DryRun: // two plans on one bucket: the stricter applies
+			if op.Cost += cost; rule.Limit < op.Rule.Limit {
+				op.Rule = rule
+			}
+		case op.Rule.DryRun: // a dry run gives way to a plan that is enforced
+			op.Rule, op.Cost = rule, cost
 		}
-		op.Cost += costUnder(rule, check.Cost)
 	}
 	return ops, nil
 }
@@ -173,25 +191,20 @@ func findOp(ops []driver.Op, rule *driver.Rule, key string) *driver.Op {
 	return nil
 }
 
-// stricter chooses between two plans that one call names for one bucket.
-func stricter(a, b *driver.Rule) bool {
-	if a.DryRun != b.DryRun {
-		return b.DryRun
-	}
-	return a.Limit < b.Limit
-}
-
 // resetOps is appendOps for Reset, which ignores costs and must reach the
 // usage of a key whose plan is now unlimited.
 func (set *policySet) resetOps(checks []Check) ([]driver.Op, error) {
+	if len(checks) > maxChecks {
+		return nil, errTooManyChecks
+	}
 	var ops []driver.Op
 	for i := range checks {
 		check := &checks[i]
-		if set.find(check) == nil {
+		policy := set.find(check)
+		if policy == nil {
 			return nil, set.unknown(check.Policy)
 		}
-		name := strings.ToLower(cmp.Or(check.Policy, defaultPolicy))
-		ops = append(ops, driver.Op{Rule: PerSecond(1).rule(name, name), Key: check.Key})
+		ops = append(ops, driver.Op{Rule: PerSecond(1).rule(policy.name, policy.label), Key: check.Key})
 	}
 	slices.SortFunc(ops, func(a, b driver.Op) int {
 		return cmp.Or(cmp.Compare(a.Rule.Name, b.Rule.Name), cmp.Compare(a.Key, b.Key))

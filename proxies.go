@@ -68,7 +68,7 @@ func FromNetworks(prefixes ...netip.Prefix) func(*http.Request) bool {
 		if !networks.Contains(client.Addr) || client.Stop.FellBack() {
 			return false
 		}
-		return client.Stop != clientip.UntrustedPeer || !clientip.IsForwarded(r.Header)
+		return client.Stop != clientip.UntrustedPeer || !client.Resolver.IsForwarded(r.Header)
 	}
 }
 

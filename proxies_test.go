@@ -138,6 +138,8 @@ func TestFromNetworksNeverExemptsAProxy(t *testing.T) {
 	} {
 		equal(t, name, seenBelow(c.r, internal, ratelimit.ResolveClientIP(trusting("10.0.0.1"))), c.want)
 	}
+	byHeader := ratelimit.ResolveClientIP(trusting("10.0.0.1"), ratelimit.WithClientIPHeader("True-Client-IP"))
+	equal(t, "an unlisted proxy with our own header", seenBelow(request("10.0.0.2:1", "True-Client-IP", "203.0.113.7"), internal, byHeader), false)
 }
 
 func TestAWrongProxySetUpIsLoggedAtAPace(t *testing.T) {
@@ -154,7 +156,7 @@ func TestAWrongProxySetUpIsLoggedAtAPace(t *testing.T) {
 		"a walk that fell back": {request("10.0.0.1:1", xff, "junk"), trusting("10.0.0.1"), "not an IP address"},
 		"a public forger":       {request(alice, xff, "192.0.2.66"), other, ""},
 		"a local client":        {request("127.0.0.1:1"), other, ""},
-		"a key that copes":      {request("10.0.0.1:1", xff, "203.0.113.7"), ratelimit.WithKeyFunc(ratelimit.TrustedProxyKeyFunc), ""},
+		"a key that copes":      {request("[::1]:1", xff, "203.0.113.7"), ratelimit.WithKeyFunc(ratelimit.TrustedProxyKeyFunc), ""},
 	} {
 		inBubble(t, name, func(t *testing.T) {
 			log := captureLog(t)

@@ -148,6 +148,11 @@ func TestPlansAndNames(t *testing.T) {
 	} {
 		equal(t, fmt.Sprint(check), peek(t, l, check).Policy, want)
 	}
+	d := allow(t, l, Check{Policy: "api", Plan: "pro", Key: "k"})
+	equal(t, "a plan by its full name", peek(t, l, Check{Policy: d.Policy, Key: "k"}).Remaining, 4)
+	noError(t, l.Reset(t.Context(), Check{Policy: d.Policy, Key: "k"}))
+	equal(t, "reset by its full name", peek(t, l, Check{Policy: "api", Key: "k"}).Remaining, 1)
+
 	both := []Check{{Policy: "api", Plan: "pro"}, {Policy: "api"}}
 	if _, err := l.Allow(t.Context(), both...); !errors.Is(err, ratelimit.ErrCostExceedsLimit) {
 		t.Errorf("two plans on one bucket must fit the stricter, got %v", err)
@@ -190,6 +195,7 @@ func TestBadPoliciesSayWhatToChange(t *testing.T) {
 		"cost 2 is above burst 1":  {Rate: 1, Burst: 1, Cost: 2},
 		"over 100 years":           {Rate: rate.Every(365 * day), Burst: 101},
 		"period 60ns":              ratelimit.FixedWindow(5, 60),
+		"time.Second missing":      ratelimit.Per(100, 60),
 		"period 0s":                ratelimit.SlidingWindow(5, 0),
 		"counts to 2^31-1":         ratelimit.SlidingWindow(1<<31, time.Hour),
 		"a window has no rate":     {Algorithm: ratelimit.AlgorithmFixed, Rate: 1, Burst: 1, Period: day},

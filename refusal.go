@@ -13,12 +13,7 @@ const problemJSON = "application/problem+json"
 // middleware has set limit headers, they are changed to describe d.
 func Refuse(w http.ResponseWriter, _ *http.Request, d Decision) {
 	header := w.Header()
-	var families Headers
-	for family, name := range map[Headers]string{HeadersX: xLimit, HeadersSplit: splitLimit, HeadersIETF: ietfLimit} {
-		if header[name] != nil {
-			families |= family
-		}
-	}
+	families := familiesIn(header)
 	d.Allowed = false
 	var h headerWriter
 	h.open(header, families, &d, nil)

@@ -19,6 +19,7 @@ type Reservation struct {
 	Decision Decision
 
 	limiter *PolicyLimiter
+	set     *policySet
 	local   bool         // charged in memory while the shared store was failing
 	outer   *Reservation // of an outer middleware
 	// policies names every check, charged or not. It is nil if nothing was allowed.
@@ -35,14 +36,15 @@ type Reservation struct {
 // Reserve charges the checks as [PolicyLimiter.Allow] does, for work whose true
 // cost is known only afterwards. It never returns a nil Reservation.
 func (l *PolicyLimiter) Reserve(ctx context.Context, checks ...Check) (*Reservation, error) {
-	r, set := &Reservation{limiter: l}, l.policies.Load()
+	set := l.policies.Load()
+	r := &Reservation{limiter: l, set: set}
 	ops, trip, err := l.decide(ctx, driver.Take, set, checks, r.oneCharge[:0], &r.Decision)
 	l.report(ctx, set, checks, ops, trip, err)
 	if r.Decision.Allowed {
 		r.local, r.policies = trip.degraded, r.onePolicy[:0]
 		r.charges = slices.DeleteFunc(ops, func(op driver.Op) bool { return !op.Fits })
 		for i := range checks {
-			r.policies = append(r.policies, cmp.Or(checks[i].Policy, defaultPolicy))
+			r.policies = append(r.policies, set.find(&checks[i]).name)
 		}
 	}
 	return r, err
@@ -51,7 +53,7 @@ func (l *PolicyLimiter) Reserve(ctx context.Context, checks ...Check) (*Reservat
 var errNoReservation = errors.New("ratelimit: the request has no reservation; give the middleware WithReservation")
 
 // Settle changes what each check of the named policy was charged to cost, where 0
-// means zero. The name is as in [Check], with no plan. A higher cost may leave a
+// means zero. A higher cost may leave a
 // debt that refuses later requests; a lower one frees only what still counts, so
 // it never credits a later window.
 //
@@ -64,14 +66,19 @@ func (r *Reservation) Settle(ctx context.Context, policy string, cost int) error
 	if cost < 0 {
 		return fmt.Errorf("%w: Settle with %d, which is negative", ErrInvalidCost, cost)
 	}
-	policy = cmp.Or(policy, defaultPolicy)
-	named := func(name string) bool { return strings.EqualFold(name, policy) }
 	reserved := true
 	for ; r != nil; r = r.outer {
-		if slices.ContainsFunc(r.policies, named) {
-			return r.correct(ctx, named, int64(cost))
+		if r.policies == nil {
+			reserved = false
+			continue
 		}
-		reserved = reserved && r.policies != nil
+		name := strings.ToLower(cmp.Or(policy, defaultPolicy))
+		if found := r.set.find(&Check{Policy: name}); found != nil {
+			name = found.name
+		}
+		if slices.Contains(r.policies, name) {
+			return r.correct(ctx, name, int64(cost))
+		}
 	}
 	if !reserved {
 		return nil
@@ -84,15 +91,16 @@ func (r *Reservation) Refund(ctx context.Context) error {
 	if r == nil {
 		return errNoReservation
 	}
-	return r.correct(ctx, func(string) bool { return true }, 0)
+	return r.correct(ctx, "", 0)
 }
 
-func (r *Reservation) correct(ctx context.Context, named func(policy string) bool, cost int64) error {
+// correct settles the charges of one policy, or of all if that is "".
+func (r *Reservation) correct(ctx context.Context, policy string, cost int64) error {
 	corrections := make([]driver.Op, 0, 2)
 	r.mu.Lock()
 	open := r.charges[:0]
 	for i := range r.charges {
-		if op := &r.charges[i]; !named(op.Rule.Name) {
+		if op := &r.charges[i]; policy != "" && op.Rule.Name != policy {
 			open = append(open, *op)
 		} else if op.Cost != cost {
 			corrections = append(corrections, op.Correction(cost))

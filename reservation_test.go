@@ -232,6 +232,8 @@ func TestADryRunChangesNoResponse(t *testing.T) {
 			equal(t, "headers", limitHeaders(serve(with, request(alice)).Header()), limitHeaders(serve(without, request(alice)).Header()))
 		}
 		equal(t, "events", events(), "trial:allowed default:allowed trial:would_refuse default:allowed")
+		plans := newLimiter(t, parse(t, "default = 10/hour; default.next = 2/hour dry-run"))
+		equal(t, "beside an enforced plan", admitted(t, plans, 20, Check{Plan: "next", Cost: 50}, Check{}, Check{Plan: "next"}), 10)
 		for _, cost := range []int{-1, 2} {
 			equal(t, "a cost that can't pass", allow(t, l, Check{Policy: "trial", Cost: cost}), Decision{Allowed: true})
 			equal(t, "its event", events(), "trial:would_refuse")

@@ -144,14 +144,15 @@ func (s *MemoryStore) save(sh *shard, hash uint64, slot int, action driver.Actio
 	default:
 		if slot < 0 {
 			s.makeRoom(sh, hash, op.Now)
-			s.sweepBy(op.State.Expires(), op.Now)
 			slot = sh.Insert(hash)
 		}
 		tier := table.HasTokens
 		if op.Remaining() < max(op.Cost, op.Rule.Cost) {
 			tier = table.Exhausted
 		}
-		sh.Save(slot, &op.State, tier)
+		if sh.Save(slot, &op.State, tier) || action == driver.Adjust { // nothing else brings an expiry forward
+			s.sweepBy(op.State.Expires(), op.Now)
+		}
 	}
 }
 

@@ -49,6 +49,10 @@ func TestIdleKeysAreSweptWithoutBeingAsked(t *testing.T) {
 		flood(t, l, 1000, Check{})
 		time.Sleep(6 * time.Second)
 		equal(t, "keys when the sweeper had backed off", store.Size(), 1)
+		noError(t, l.SetPolicies(Policies{"yearly": ratelimit.PerSecond(1)}))
+		allow(t, l, Check{Policy: "yearly"})
+		time.Sleep(6 * time.Second)
+		equal(t, "keys after a faster policy", store.Size(), 0)
 	})
 }
 
@@ -117,6 +121,18 @@ func TestEvictionTakesWhoHasSpentLeast(t *testing.T) {
 		allow(t, l, Check{Key: "heavy", Cost: 5})
 		flood(t, l, 2500, Check{})
 		equal(t, "remaining", peek(t, l, Check{Key: "heavy"}).Remaining, 5)
+	})
+}
+
+func TestOldRefusalsDoNotOutrankAKeyWithNothingLeft(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		l, _ := withMemory(t, Policies{"default": ratelimit.Per(100, day)}, ratelimit.WithMaxKeys(100))
+		flood(t, l, 99, Check{Cost: 100})
+		flood(t, l, 99, Check{})
+		time.Sleep(6 * time.Hour)
+		allow(t, l, Check{Key: "empty", Cost: 100})
+		flood(t, l, 2500, Check{Key: "new"})
+		equal(t, "remaining", peek(t, l, Check{Key: "empty"}).Remaining, 0)
 	})
 }
 

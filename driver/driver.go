@@ -12,7 +12,7 @@
 // storetest checks all of this.
 //
 // Times are nanoseconds since the Unix epoch. Given a clock that ticks in
-// microseconds, every stored time is a whole microsecond and every stored
+// microseconds, every stored time is a whole microsecond and every unpacked
 // number fits a float64, so the arithmetic can be mirrored exactly in Lua.
 package driver
 
@@ -135,8 +135,10 @@ func (op *Op) spend(tokens int64) {
 	}
 }
 
-// exhausted reports whether a request of the rule's usual cost no longer fits.
-func (op *Op) exhausted() bool { return op.Used+op.Rule.Cost > op.Rule.Limit }
+// exhausted reports whether there is room for neither this cost nor the usual one.
+func (op *Op) exhausted() bool {
+	return op.Used+min(max(op.Cost, -op.Cost), op.Rule.Cost) > op.Rule.Limit
+}
 
 // adjust works under the rule that last wrote the state: moving the state back
 // to the rule of an old charge would cap, and so forgive, what was spent since.

@@ -90,6 +90,7 @@ func (r *Rule) adopt(s *State, now int64) {
 	if old.Shape == 0 || old.algorithm().family() != r.Algorithm.family() {
 		return
 	}
+	now = max(now, old.earliest()) // a clock that steps back must not refill it twice
 	used := old.advance(now)
 	s.advance(now)
 	s.LockedUntil = old.LockedUntil

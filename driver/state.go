@@ -27,7 +27,8 @@ const (
 	maxSpent         = 1 << 43
 
 	// The tag tells a lowered limit, which caps what was spent, from a debt,
-	// which stands. The modulus is the largest prime that fits above the count.
+	// which stands. It is the limit modulo the largest prime that fits above the
+	// count; a change by a multiple of that leaves the excess as a debt.
 	limitTagModulus = 1048573
 )
 
@@ -64,6 +65,18 @@ func (s *State) advance(now int64) (used int64) {
 		return s.advanceSliding(now)
 	default:
 		return s.advanceFixed(now)
+	}
+}
+
+// earliest returns a time that had come when s was written.
+func (s *State) earliest() int64 {
+	switch _, period := s.fraction(); s.algorithm() {
+	case Bucket:
+		return s.Time
+	case Monthly:
+		return s.Time - int64(31*day)
+	default:
+		return s.Time - period
 	}
 }
 
@@ -105,12 +118,21 @@ func (s *State) refundable(until, now int64) int64 {
 	}
 }
 
-// Used returns the number of tokens in use at time now.
-func (s State) Used(now int64) int64 {
+// Usage returns the tokens in use at time now and, for a store that must choose
+// what to evict, a guess at the limit if the key was at it when s was written.
+func (s State) Usage(now int64) (used, limit int64) {
 	if s.Shape == 0 {
+		return 0, 0
+	}
+	used = s.advance(now)
+	return used, max(int64(s.Counts>>s.spentWidth()), s.windowSpent())
+}
+
+func (s *State) windowSpent() int64 {
+	if s.algorithm() == Bucket {
 		return 0
 	}
-	return s.advance(now)
+	return s.spent()
 }
 
 // Expires returns the time from which s decides as a fresh State does.

@@ -80,12 +80,12 @@ func (g *ledger) add(tokens int64, now time.Time) {
 	g.level, g.since = new(big.Rat).Add(g.usage(now), big.NewRat(tokens, 1)), now
 }
 
-func (g *ledger) exhausted(l limit, now time.Time) bool {
-	return g.used(now)+int64(max(l.Cost, 1)) > int64(l.Burst)
+func (g *ledger) exhausted(l limit, cost int64, now time.Time) bool {
+	return g.used(now)+min(cost, int64(max(l.Cost, 1))) > int64(l.Burst)
 }
 
 func (g *ledger) spend(l limit, tokens int64, now time.Time) {
-	if g.add(tokens, now); l.Lockout > 0 && g.exhausted(l, now) && !g.lockedUntil.After(now) {
+	if g.add(tokens, now); l.Lockout > 0 && g.exhausted(l, tokens, now) && !g.lockedUntil.After(now) {
 		g.lockedUntil = now.Add(l.Lockout)
 	}
 }
@@ -179,7 +179,7 @@ func (g *ledger) settle(c charge, cost int, now time.Time) *ledger {
 	default:
 		credit = 0
 	}
-	if g.add(-credit, now); (credit > 0 || g.lockedUntil.Equal(c.lockedUntil)) && !g.exhausted(c.limit, now) {
+	if g.add(-credit, now); (credit > 0 || g.lockedUntil.Equal(c.lockedUntil)) && !g.exhausted(c.limit, int64(c.check.Cost-cost), now) {
 		g.lockedUntil = time.Time{}
 	}
 	return g

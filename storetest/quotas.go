@@ -75,6 +75,7 @@ var quotaScenarios = []test{
 		f.want("afterwards", f.admitted(3, check{}), 2)
 		f.must(f.limiter.Reset(f.Context(), check{}))
 		f.want("after Reset", f.admitted(3, check{}), 2)
+		f.want("cheaper requests", f.admitted(9, check{Key: "other", Cost: 1}), 5)
 	}},
 	{"a late cost leaves a debt", func(f *fixture) {
 		f.use(eachAlgorithm(1000))

@@ -163,6 +163,7 @@ func readSingle(c *Client, lines []string, visit Visitor) Stop {
 }
 
 // IsForwarded reports whether the header has the marks of a proxy.
-func IsForwarded(h http.Header) bool {
-	return h[XForwardedFor] != nil || h[XRealIP] != nil || h[Forwarded] != nil || h[CFConnectingIP] != nil
+func (res *Resolver) IsForwarded(h http.Header) bool {
+	return h[XForwardedFor] != nil || h[XRealIP] != nil || h[Forwarded] != nil || h[CFConnectingIP] != nil ||
+		res.Header != "" && h[res.Header] != nil
 }

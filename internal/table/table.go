@@ -90,13 +90,16 @@ func (t *Table) load(e *entry, s *driver.State) {
 	}
 }
 
-// Save replaces the state in an occupied slot.
-func (t *Table) Save(slot int, s *driver.State, tier Tier) {
+// Save replaces the state in an occupied slot, and reports whether it is counted in
+// another way than what was there.
+func (t *Table) Save(slot int, s *driver.State, tier Tier) (reshaped bool) {
 	e := &t.slots[slot]
+	reshaped = e.shape != s.Shape
 	e.tag, e.time, e.shape, e.counts = e.tag&^tierBits|uint64(tier), s.Time, s.Shape, s.Counts
 	if s.LockedUntil != 0 || e.tag&locked != 0 {
 		t.setLock(e, s.LockedUntil)
 	}
+	return reshaped
 }
 
 // MarkRefused moves the entry in an occupied slot to the last tier.
@@ -173,14 +176,18 @@ func (t *Table) Evict(hash uint64, now int64) (lost bool) {
 			continue
 		}
 		t.load(e, &state)
-		rank := state.Used(now)
-		if rank > 0 || state.LockedUntil > now {
-			rank += int64(e.tag&tierBits) * tierWeight
+		// A tier fades as the key recovers, or old refusals would crowd out new ones.
+		rank, limit := state.Usage(now)
+		switch tier := int64(e.tag & tierBits); {
+		case tier > 0 && (rank > 0 && rank >= limit || state.LockedUntil > now):
+			rank += (tier + 1) * tierWeight
+		case tier > 0 && rank > limit/2:
+			rank += tierWeight
 		}
 		if rank < lowest {
 			victim, lowest = slot, rank
 		}
-		if sampled++; sampled >= usualSample && lowest < tierWeight {
+		if sampled++; sampled >= usualSample && lowest < 2*tierWeight {
 			break
 		}
 	}
