@@ -45,7 +45,7 @@ func WithStore(store Store) LimiterOption {
 		case isMemory:
 			l.memory = memory
 		default:
-			l.shared = &sharedStore{store: store}
+			l.shared = newSharedStore(store)
 		}
 		return nil
 	}

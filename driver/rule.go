@@ -17,6 +17,8 @@ const (
 const (
 	day   = 24 * time.Hour
 	micro = int64(time.Microsecond)
+	// maxProduct keeps tokens and a period in microseconds in one word, and exact in a float64.
+	maxProduct = 1 << 52
 )
 
 // An Algorithm is a way of counting. Its numbers are stored.
@@ -107,7 +109,6 @@ func (r *Rule) adopt(s *State, now int64) {
 // fraction that the rate was computed from, so that 7 a minute refills exactly
 // 7 in a minute. A rate with no such fraction is rounded down, by under 0.01%.
 func Fraction(perSecond float64) (tokens int64, period time.Duration) {
-	const maxProduct = 1 << 52 // keeps both in one word, and exact in a float64
 	interval := 1e6 / perSecond
 
 	// The convergents of a continued fraction are the simplest candidates.
