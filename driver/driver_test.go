@@ -1,6 +1,8 @@
 package driver
 
 import (
+	"bytes"
+	"errors"
 	"testing"
 	"time"
 )
@@ -24,4 +26,43 @@ func TestAClockThatStepsBackRefillsNothingTwice(t *testing.T) {
 			}
 		}
 	}
+}
+
+func FuzzUnmarshalBinary(f *testing.F) {
+	rules := []*Rule{
+		Rule{Algorithm: Bucket, Limit: 7, Cost: 1, Tokens: 7, Period: time.Minute, Lockout: time.Hour}.Compile(),
+		Rule{Algorithm: Sliding, Limit: 7, Cost: 1, Period: time.Minute}.Compile(),
+		Rule{Algorithm: Monthly, Limit: 7, Cost: 1}.Compile(),
+	}
+	const now = 1_800_000_000_123_456_789
+	for _, rule := range rules {
+		op := Op{Rule: rule, Cost: 7}
+		op.Take(now)
+		stored, _ := op.State.AppendBinary(nil)
+		f.Add(stored)
+	}
+	f.Fuzz(func(t *testing.T, stored []byte) {
+		var state State
+		if err := state.UnmarshalBinary(stored); err != nil {
+			if !errors.Is(err, ErrUnreadable) {
+				t.Error(err)
+			}
+			return
+		}
+		if again, _ := state.AppendBinary(nil); !bytes.Equal(again, stored) {
+			t.Errorf("%x came back as %x", stored, again)
+		}
+		for _, rule := range rules {
+			op, admitted := Op{Rule: rule, Cost: 1, State: state}, int64(0)
+			for range 2 * rule.Limit {
+				if op.Take(now); op.Fits {
+					admitted++
+				}
+				op.Times()
+			}
+			if admitted > rule.Limit {
+				t.Errorf("%+v admitted %d", state, admitted)
+			}
+		}
+	})
 }

@@ -1,6 +1,13 @@
 package e2e
 
-import "testing"
+import (
+	"fmt"
+	"net/http"
+	"net/http/httptest"
+	"testing"
+
+	"github.com/ratelimit/ratelimit/internal/testserver"
+)
 
 const xff = "X-Forwarded-For"
 
@@ -53,4 +60,32 @@ func TestLoginExample(t *testing.T) {
 	equal(t, "right", c.tally(30, "POST /login user=admin&password=right"), "30x200")
 	equal(t, "wrong", c.tally(6, "POST /login user=admin&password=guess"), "5x401 1x429")
 	equal(t, "locked", c.tally(1, "POST /login user=ADMIN&password=right"), "1x429")
+}
+
+func TestAuthProxyExample(t *testing.T) {
+	upstream := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		w.WriteHeader(http.StatusEarlyHints)
+		w.Header().Set("X-RateLimit-Limit", "999")
+		_, _ = fmt.Fprint(w, r.Header.Values(xff), r.Header.Values("X-Real-IP"))
+	}))
+	defer upstream.Close()
+	args := []string{"-upstream", upstream.URL, "-trusted", "127.0.0.1", "-redis", testserver.Redis(t).Addr}
+	first, process := runExample(t, "authproxy", args...)
+	second, _ := runExample(t, "authproxy", args...)
+	client := []string{xff, "192.0.2.66, 203.0.113.7", "X-Real-IP", "192.0.2.66"}
+
+	r := first.do("POST /signup a=b", append(client, "Expect", "100-continue")...)
+	equal(t, "the upstream saw", r.body, "[203.0.113.7] [203.0.113.7]")
+	equal(t, "our header", fmt.Sprint(r.header.Values("X-RateLimit-Limit")), "[3]")
+	equal(t, "on another replica", second.tally(3, "POST /signup", client...), "2x200 1x429")
+	for _, path := range []string{"/signup", "//SignUp/", "/x/../%73ignup", "/signup;v=1", "/signup/..%2Fx"} {
+		equal(t, path, first.do("POST "+path, client...).body, `{"endpoint":"signup","error":"over_request_rate_limit"}`)
+	}
+	equal(t, "another endpoint", first.tally(3, "POST /recover", client...), "2x200 1x429")
+	equal(t, "another client", first.tally(1, "POST /signup", xff, "203.0.113.8"), "1x200")
+	equal(t, "an endpoint with no limit", first.tally(20, "GET /user", client...), "20x200")
+	mentions(t, process.Output(), `"client":"203.0.113.7","method":"POST","path":"/signup","status":429`)
+
+	alone, _ := runExample(t, "authproxy")
+	equal(t, "in memory", alone.tally(11, "POST /token"), "10x200 1x429")
 }

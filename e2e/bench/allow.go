@@ -26,7 +26,7 @@ var background = context.Background()
 
 func newGoLimiter(r *round, perHour int) limiter.Store {
 	store := must(memorystore.New(&memorystore.Config{Tokens: uint64(perHour), Interval: time.Hour}))
-	r.cleanUp(func() { check(store.Close(background)) })
+	r.Cleanup(func() { check(store.Close(background)) })
 	return store
 }
 

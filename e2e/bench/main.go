@@ -37,10 +37,13 @@ type contender struct {
 
 type round struct{ cleanUps []func() }
 
-func (r *round) cleanUp(f func()) { r.cleanUps = append(r.cleanUps, f) }
+// Cleanup, Helper and Fatalf let a round own servers, as a test does.
+func (r *round) Cleanup(f func())                { r.cleanUps = append(r.cleanUps, f) }
+func (*round) Helper()                           {}
+func (*round) Fatalf(format string, args ...any) { log.Panicf(format, args...) }
 
 func (r *round) end() {
-	for _, f := range r.cleanUps {
+	for _, f := range slices.Backward(r.cleanUps) {
 		f()
 	}
 }
@@ -61,6 +64,9 @@ type table struct {
 var tables = []table{
 	{"Middleware", middlewareRows},
 	{"Allow", allowRows},
+	{"Redis", redisRows},
+	{"Redis Cluster", clusterRows},
+	{"PostgreSQL", postgresRows},
 }
 
 func main() {
