@@ -5,6 +5,7 @@ import (
 	"hash/maphash"
 	"net/http"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/ratelimit/ratelimit/internal/clientip"
@@ -45,13 +46,19 @@ func (m *inFlight) serve(w http.ResponseWriter, r *http.Request, next http.Handl
 		m.answer(w, r, &Decision{Policy: "in-flight", Limit: m.limit, RetryAfter: time.Second}, 0, nil)
 		return
 	}
-	stop := context.AfterFunc(r.Context(), func() { shard.free(hash, slots{connected: 1}) })
-	defer func() {
-		freed := slots{running: 1}
-		if stop() {
-			freed.connected = 1
+	ctx, freed := r.Context(), new(atomic.Bool)
+	stop := context.AfterFunc(ctx, func() {
+		if disconnected(ctx) && !freed.Swap(true) {
+			shard.free(hash, slots{connected: 1})
 		}
-		shard.free(hash, freed)
+	})
+	defer func() {
+		stop()
+		held := slots{running: 1}
+		if !freed.Swap(true) {
+			held.connected = 1
+		}
+		shard.free(hash, held)
 	}()
 	next.ServeHTTP(w, r)
 }

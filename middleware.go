@@ -6,8 +6,6 @@ import (
 	"log/slog"
 	"net/http"
 	"slices"
-	"strconv"
-	"strings"
 	"time"
 
 	"golang.org/x/time/rate"
@@ -182,19 +180,4 @@ func (m *middleware) fail(w http.ResponseWriter, r *http.Request, next http.Hand
 
 func (m *middleware) logError(ctx context.Context, message string, err error, checks []Check) {
 	m.errorLog.Do(func() { slog.ErrorContext(ctx, message, "error", withoutKeys(err, checks)) })
-}
-
-// withoutKeys returns the text of an error, which may quote the keys it was about.
-func withoutKeys(err error, checks []Check) string {
-	// Longest first, or a key that starts with another would be only half hidden.
-	checks = slices.Clone(checks)
-	slices.SortFunc(checks, func(a, b Check) int { return len(b.Key) - len(a.Key) })
-	var pairs []string
-	for _, check := range checks {
-		if check.Key != "" {
-			quoted, fingerprint := strconv.Quote(check.Key), "key "+Event{Key: check.Key}.Fingerprint()
-			pairs = append(pairs, quoted, fingerprint, check.Key, fingerprint)
-		}
-	}
-	return strings.NewReplacer(pairs...).Replace(err.Error())
 }

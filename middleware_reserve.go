@@ -3,6 +3,7 @@ package ratelimit
 import (
 	"bufio"
 	"context"
+	"errors"
 	"io"
 	"net"
 	"net/http"
@@ -59,12 +60,15 @@ func (m *middleware) serveReserved(w http.ResponseWriter, r *http.Request, next 
 	next.ServeHTTP(recorder, r)
 	recorder.record(http.StatusOK)
 	// A guesser that hangs up makes the handler fail with whatever status is refunded.
-	if !recorder.hijacked && ctx.Err() == nil && m.refundIf(recorder.status) {
+	if !recorder.hijacked && !disconnected(ctx) && m.refundIf(recorder.status) {
 		if err := reservation.Refund(ctx); err != nil {
 			m.logError(ctx, "ratelimit: a refund failed", err, nil)
 		}
 	}
 }
+
+// disconnected tells a client that has gone from a deadline of the server's own.
+func disconnected(ctx context.Context) bool { return errors.Is(ctx.Err(), context.Canceled) }
 
 // A statusRecorder notes the final status. It passes on every optional method of
 // net/http's writers, for the handlers that look for them by type assertion.
@@ -121,6 +125,21 @@ func (w *statusRecorder) Hijack() (net.Conn, *bufio.ReadWriter, error) {
 	conn, buffer, err := http.NewResponseController(w.ResponseWriter).Hijack()
 	w.hijacked = w.hijacked || err == nil
 	return conn, buffer, err
+}
+
+func (w *statusRecorder) Push(target string, opts *http.PushOptions) error {
+	if pusher, ok := w.ResponseWriter.(http.Pusher); ok {
+		return pusher.Push(target, opts)
+	}
+	return http.ErrNotSupported
+}
+
+// CloseNotify is deprecated, but gin asserts it in order to stream.
+func (w *statusRecorder) CloseNotify() <-chan bool {
+	if notifier, ok := w.ResponseWriter.(interface{ CloseNotify() <-chan bool }); ok {
+		return notifier.CloseNotify()
+	}
+	return nil
 }
 
 func (w *statusRecorder) Unwrap() http.ResponseWriter { return w.ResponseWriter }

@@ -133,6 +133,13 @@ func TestLimiterErrors(t *testing.T) {
 	}
 }
 
+func TestAShortKeyDoesNotGarbleTheLog(t *testing.T) {
+	log := captureLog(t)
+	failing := limiterFunc(func(context.Context, ...Check) (Decision, error) { return Decision{}, errors.New("bad data at rl:a") })
+	serve(ratelimit.Middleware(failing, ratelimit.WithKeyFunc(func(*http.Request) string { return "a" }))(okHandler), request(alice))
+	mentions(t, log, "bad data at rl:key_ca978112ca1b")
+}
+
 func TestNonsensePanicsAtConstruction(t *testing.T) {
 	l := ratelimit.InMemory(ratelimit.PerHour(1))
 	checks := ratelimit.WithChecks(func(*http.Request) []Check { return nil })

@@ -31,8 +31,9 @@ type Policy struct {
 	OnStoreError FailMode
 }
 
-// Policies are policies by name. A name is up to 128 printable ASCII characters,
-// in any letter case. "name.plan" stands in for "name" in a [Check] with that Plan.
+// Policies are policies by name. A name is up to 128 printable ASCII characters
+// other than "#;=", in any letter case.
+// "name.plan" stands in for "name" in a [Check] with that Plan.
 type Policies map[string]Policy
 
 // An Algorithm is the way in which a [Policy] counts.
@@ -117,7 +118,13 @@ func (p Policy) validate() error {
 		return fmt.Errorf("OnStoreError %d is unknown; use FailLocal, FailOpen or FailClosed", p.OnStoreError)
 	case p.Cost < 0:
 		return fmt.Errorf("cost %d is negative; use 0 for one token a request", p.Cost)
-	case p.unlimited():
+	}
+	if p.Lockout != 0 {
+		if err := validateSpan("lockout", p.Lockout); err != nil {
+			return err
+		}
+	}
+	if p.unlimited() {
 		return nil
 	}
 	if err := p.validateAlgorithm(); err != nil {
@@ -130,8 +137,6 @@ func (p Policy) validate() error {
 		return fmt.Errorf("burst %d is above 2^40; count in larger units, or use rate.Inf for no limit", p.Burst)
 	case p.Cost > p.Burst:
 		return fmt.Errorf("cost %d is above burst %d, so nothing could pass; lower the cost or raise the burst", p.Cost, p.Burst)
-	case p.Lockout != 0:
-		return validateSpan("lockout", p.Lockout)
 	}
 	return nil
 }

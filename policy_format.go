@@ -55,7 +55,8 @@ func (p Policy) MarshalText() ([]byte, error) {
 	return []byte(p.String()), nil
 }
 
-// String returns the policies one a line, sorted by name.
+// String returns the policies one a line, sorted by name. It parses back unless a
+// name has a space or a quote.
 func (policies Policies) String() string {
 	var text strings.Builder
 	for _, name := range slices.Sorted(maps.Keys(policies)) {

@@ -131,7 +131,7 @@ func (p *policyParser) fail(advice string) {
 func (p *policyParser) number() int {
 	n, err := strconv.Atoi(p.word)
 	if err != nil || n < 1 || int64(n) > driver.MaxLimit {
-		p.fail("expected a whole number from 1 to 2^40, with no separators")
+		p.fail("expected a whole number from 1 to 2^40, in digits alone")
 	}
 	p.advance()
 	return n
@@ -141,7 +141,7 @@ func (p *policyParser) atNumber() bool { return p.word != "" && p.word[0]-'0' <=
 
 // duration reads "minute", "15 min" or "1h30m".
 func (p *policyParser) duration() (total time.Duration) {
-	for more := true; more; more = p.atNumber() {
+	for last := time.Duration(0); p.err == nil && (last == 0 || p.atNumber()); {
 		n := 1
 		if p.atNumber() {
 			n = p.number()
@@ -151,11 +151,13 @@ func (p *policyParser) duration() (total time.Duration) {
 			unit = units[strings.TrimSuffix(p.word, "s")]
 		}
 		if unit == 0 {
-			p.fail("expected a unit such as s, minute, hour or day")
+			p.fail("expected a unit such as s, minute, hour or day, or one calendar month")
+		} else if last != 0 && unit >= last {
+			p.fail(`units must get smaller, as in "1h30m"; is a word such as "lockout" missing?`)
 		} else if time.Duration(n) > (driver.MaxSpan-total)/unit {
 			p.fail("that is over 100 years")
 		}
-		total += time.Duration(n) * unit
+		total, last = total+time.Duration(n)*unit, unit
 		p.advance()
 	}
 	return total
@@ -178,9 +180,14 @@ func parsePolicy(text string) (Policy, error) {
 // leaves the burst 0.
 func (p *policyParser) limit() (policy Policy, period time.Duration) {
 	count, _ := strconv.ParseFloat(p.word, 64)
-	if decimal.MatchString(p.word) && !thousands.MatchString(p.word) && strings.Contains(strings.ToLower(p.rest), "burst") {
+	if decimal.MatchString(p.word) && count <= driver.MaxRate && !thousands.MatchString(p.word) && strings.Contains(strings.ToLower(p.rest), "burst") {
 		p.advance()
 	} else {
+		if !p.atNumber() {
+			p.fail(`expected a limit such as "100/minute", or "unlimited"`)
+		} else if strings.Contains(p.word, ".") {
+			p.fail(`write whole numbers, as in "1000/day" or "1/2s"`)
+		}
 		policy.Burst = p.number()
 	}
 	if !p.accept("/") && !p.accept("per") {

@@ -50,6 +50,7 @@ func compilePolicies(policies Policies) (*policySet, error) {
 			return nil, fmt.Errorf("ratelimit: policy %.128q: %w", label, err)
 		}
 	}
+	set.separateDryRuns()
 	set.byDefault = set.families[defaultPolicy]
 	return set, nil
 }
@@ -87,6 +88,29 @@ func (set *policySet) add(label string, policy Policy) error {
 	return nil
 }
 
+// separateDryRuns gives a dry run a state of its own where it would share one with
+// a plan that is enforced, and so change that plan's decisions.
+func (set *policySet) separateDryRuns() {
+	var dryRuns []*compiledPolicy
+	enforced := map[string]bool{}
+	for _, family := range set.families {
+		for _, policy := range append(slices.Collect(maps.Values(family.plans)), family.base) {
+			switch {
+			case policy == nil || policy.rule == nil:
+			case policy.rule.DryRun:
+				dryRuns = append(dryRuns, policy)
+			default:
+				enforced[policy.name] = true
+			}
+		}
+	}
+	for _, policy := range dryRuns {
+		if enforced[policy.name] {
+			policy.rule = set.source[policy.label].rule(policy.name+"#"+strings.ToLower(policy.label), policy.label)
+		}
+	}
+}
+
 func (set *policySet) family(name string) *policyFamily {
 	if set.families[name] == nil {
 		set.families[name] = &policyFamily{plans: map[string]*compiledPolicy{}}
@@ -99,8 +123,8 @@ func validateName(name string) error {
 	switch {
 	case name == "":
 		return errors.New(`the name is empty; use "default"`)
-	case len(name) > maxNameLength || strings.ContainsFunc(name, isUnprintable):
-		return errors.New("use a name of at most 128 printable ASCII characters")
+	case len(name) > maxNameLength || strings.ContainsFunc(name, isUnprintable) || strings.ContainsAny(name, "#;="):
+		return errors.New(`use a name of at most 128 printable ASCII characters, with no "#", ";" or "="`)
 	}
 	return nil
 }
@@ -157,18 +181,15 @@ func (set *policySet) appendOps(ops []driver.Op, checks []Check) ([]driver.Op, e
 		if rule == nil {
 			continue
 		}
-		switch op, cost := findOp(ops, rule, check.Key), costUnder(rule, check.Cost); {
-		case op == nil:
+		op := findOp(ops, rule, check.Key)
+		if op == nil {
 			ops = slices.Grow(ops, 1)[:len(ops)+1]
 			op = &ops[len(ops)-1]
-			op.Rule, op.Key, op.Cost = rule, check.Key, cost
-		case op.Rule.DryRun == rule.DryRun: // two plans on one bucket: the stricter applies
-			if op.Cost += cost; rule.Limit < op.Rule.Limit {
-				op.Rule = rule
-			}
-		case op.Rule.DryRun: // a dry run gives way to a plan that is enforced
-			op.Rule, op.Cost = rule, cost
+			op.Rule, op.Key = rule, check.Key
+		} else if rule.Limit < op.Rule.Limit { // two plans on one bucket: the stricter applies
+			op.Rule = rule
 		}
+		op.Cost += costUnder(rule, check.Cost)
 	}
 	return ops, nil
 }
@@ -204,7 +225,11 @@ func (set *policySet) resetOps(checks []Check) ([]driver.Op, error) {
 		if policy == nil {
 			return nil, set.unknown(check.Policy)
 		}
-		ops = append(ops, driver.Op{Rule: PerSecond(1).rule(policy.name, policy.label), Key: check.Key})
+		rule := policy.rule
+		if rule == nil {
+			rule = PerSecond(1).rule(policy.name, policy.label)
+		}
+		ops = append(ops, driver.Op{Rule: rule, Key: check.Key})
 	}
 	slices.SortFunc(ops, func(a, b driver.Op) int {
 		return cmp.Or(cmp.Compare(a.Rule.Name, b.Rule.Name), cmp.Compare(a.Key, b.Key))

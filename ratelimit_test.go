@@ -202,6 +202,7 @@ func TestBadPoliciesSayWhatToChange(t *testing.T) {
 		"a bucket has no period":   {Rate: 1, Burst: 1, Period: day},
 		"month has no period":      {Algorithm: ratelimit.AlgorithmMonthly, Burst: 1, Period: day},
 		"lockout -1s":              {Rate: 1, Burst: 1, Lockout: -time.Second},
+		"lockout 900ns":            {Rate: rate.Inf, Lockout: 900},
 		"algorithm 9":              {Rate: 1, Burst: 1, Algorithm: 9},
 		"OnStoreError 9":           {Rate: 1, Burst: 1, OnStoreError: 9},
 	} {

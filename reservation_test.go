@@ -203,6 +203,22 @@ func TestRefundsOnARealServer(t *testing.T) {
 	}
 }
 
+func TestTheServersOwnTimeoutIsNoDisconnect(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		slow := http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) {
+			time.Sleep(time.Minute)
+			w.WriteHeader(http.StatusGatewayTimeout)
+		})
+		l := ratelimit.InMemory(ratelimit.Per(2, day))
+		h := http.TimeoutHandler(ratelimit.MaxInFlight(1)(ratelimit.Middleware(l, unlessUnauthorized)(slow)), time.Second, "")
+		serve(h, request(alice))
+		synctest.Wait()
+		equal(t, "the slot is still taken", statuses(h, request(alice), 1), "429")
+		time.Sleep(time.Minute)
+		equal(t, "refunded", peek(t, l, Check{Key: "203.0.113.7"}).Remaining, 2)
+	})
+}
+
 func TestHandlersSettleThroughTheMiddleware(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		l := newLimiter(t, parse(t, "default = 9/day fixed; tokens = 1000/day fixed cost 100"))
@@ -232,8 +248,13 @@ func TestADryRunChangesNoResponse(t *testing.T) {
 			equal(t, "headers", limitHeaders(serve(with, request(alice)).Header()), limitHeaders(serve(without, request(alice)).Header()))
 		}
 		equal(t, "events", events(), "trial:allowed default:allowed trial:would_refuse default:allowed")
-		plans := newLimiter(t, parse(t, "default = 10/hour; default.next = 2/hour dry-run"))
-		equal(t, "beside an enforced plan", admitted(t, plans, 20, Check{Plan: "next", Cost: 50}, Check{}, Check{Plan: "next"}), 10)
+		plans := newLimiter(t, parse(t, "default = 10/hour; default.next = 2/hour sliding dry-run"), record)
+		noError(t, reserve(t, plans, Check{Plan: "next"}).Settle(t.Context(), "default", 0))
+		equal(t, "beside an enforced plan", admitted(t, plans, 20, Check{}, Check{Plan: "next"}), 10)
+		equal(t, "the plan's own verdicts", strings.Count(events(), "default.next:would_refuse"), 18)
+		allow(t, plans, Check{Plan: "next"})
+		equal(t, "the enforced usage stands", peek(t, plans, Check{}).Remaining, 0)
+		events()
 		for _, cost := range []int{-1, 2} {
 			equal(t, "a cost that can't pass", allow(t, l, Check{Policy: "trial", Cost: cost}), Decision{Allowed: true})
 			equal(t, "its event", events(), "trial:would_refuse")

@@ -31,10 +31,11 @@ type MemoryStore struct {
 	started time.Time
 	epoch   atomic.Int64 // the Unix time of started, in nanoseconds
 
-	_         [64]byte // keeps the counters off the line that every call reads
-	keys      atomic.Int64
-	evictions atomic.Uint64
-	sweeper   sweeper
+	_            [64]byte // keeps the counters off the line that every call reads
+	keys         atomic.Int64
+	clockChecked atomic.Int64
+	evictions    atomic.Uint64
+	sweeper      sweeper
 }
 
 type shard struct {
@@ -133,8 +134,9 @@ func (s *MemoryStore) do(action driver.Action, ops []driver.Op) {
 func (s *MemoryStore) save(sh *shard, hash uint64, slot int, action driver.Action, op *driver.Op) {
 	switch {
 	case !op.Changed:
-		if slot >= 0 && !op.Fits && action == driver.Take {
+		if slot >= 0 && op.Refuses() && action == driver.Take {
 			sh.MarkRefused(slot)
+			s.followWallClock(op.Now)
 		}
 	case op.Used == 0 && op.State.LockedUntil == 0:
 		if slot >= 0 {
@@ -147,7 +149,9 @@ func (s *MemoryStore) save(sh *shard, hash uint64, slot int, action driver.Actio
 			slot = sh.Insert(hash)
 		}
 		tier := table.HasTokens
-		if op.Remaining() < max(op.Cost, op.Rule.Cost) {
+		if op.Rule.DryRun {
+			tier = table.DryRun
+		} else if op.Remaining() < max(op.Cost, op.Rule.Cost) {
 			tier = table.Exhausted
 		}
 		if sh.Save(slot, &op.State, tier) || action == driver.Adjust { // nothing else brings an expiry forward

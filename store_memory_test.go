@@ -120,6 +120,8 @@ func TestEvictionTakesWhoHasSpentLeast(t *testing.T) {
 		l, _ := withMemory(t, Policies{"default": ratelimit.PerHour(10)}, ratelimit.WithMaxKeys(100))
 		allow(t, l, Check{Key: "heavy", Cost: 5})
 		flood(t, l, 2500, Check{})
+		noError(t, l.SetPolicies(parse(t, "default = 10/hour; trial = 9/day dry-run cost 9")))
+		flood(t, l, 2500, Check{Policy: "trial"})
 		equal(t, "remaining", peek(t, l, Check{Key: "heavy"}).Remaining, 5)
 	})
 }

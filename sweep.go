@@ -65,7 +65,7 @@ func (s *sweeper) isSetBy(t int64) bool {
 }
 
 func (s *MemoryStore) sweepOnTimer() {
-	s.followWallClock()
+	s.followWallClock(s.now())
 	s.sweeper.due.Store(0) // first, so that a key added behind the sweep sets the timer
 	if _, nextExpiry := s.sweep(); nextExpiry != math.MaxInt64 {
 		s.sweepBy(nextExpiry, s.now())
@@ -74,9 +74,13 @@ func (s *MemoryStore) sweepOnTimer() {
 
 // followWallClock keeps windows on the calendar after a suspend or a clock that
 // was set late. Steps back are not followed: they would stall every bucket.
-func (s *MemoryStore) followWallClock() {
+func (s *MemoryStore) followWallClock(now int64) {
+	if last := s.clockChecked.Load(); now-last < int64(time.Second) || !s.clockChecked.CompareAndSwap(last, now) {
+		return
+	}
+	epoch := s.epoch.Load()
 	if lag := time.Now().UnixNano() - s.now(); lag > int64(time.Second) {
-		s.epoch.Add(lag)
+		s.epoch.CompareAndSwap(epoch, epoch+lag)
 	}
 }
 

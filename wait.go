@@ -14,7 +14,8 @@ import (
 // only the first of them asks the store. Calls to Allow don't queue behind them.
 //
 // If the turn can't come before ctx's deadline, Wait returns at once with an error
-// that matches [context.DeadlineExceeded]. An error means that nothing was spent.
+// that matches [context.DeadlineExceeded]; a lockout that those ahead have yet to
+// cause is seen only at the turn. An error means that nothing was spent.
 func (l *PolicyLimiter) Wait(ctx context.Context, checks ...Check) error {
 	if err := ctx.Err(); err != nil {
 		return err
@@ -86,8 +87,7 @@ func (l *PolicyLimiter) checkDeadline(ctx context.Context, w *waiter, checks []C
 	}
 	for i := range ops {
 		op := &ops[i]
-		op.Cost += ahead[op.Rule.Hash(op.Key)]
-		if wait := op.Wait(); !op.Rule.DryRun && wait > 0 && missesDeadline(ctx, wait) {
+		if wait := op.WaitBehind(ahead[op.Rule.Hash(op.Key)]); !op.Rule.DryRun && wait > 0 && missesDeadline(ctx, wait) {
 			op.Fits = false
 			l.report(ctx, set, checks, ops, trip, nil)
 			return deadlineError(op.Rule.Label, wait)

@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"io"
+	"math/rand/v2"
 	"net/http"
 	"strings"
 	"sync"
@@ -82,6 +83,31 @@ func TestWaitFailsAtOnceWhenTheDeadlineCannotBeMet(t *testing.T) {
 			}
 			equal(t, "alone", waitInBackground(ctx, l, Check{})(), fmt.Sprintf(late, "1s"))
 			isError(t, l.Wait(ctx, Check{}), context.DeadlineExceeded)
+		})
+	}
+}
+
+func TestWaitNeverGivesUpOnADeadlineThatItWouldMeet(t *testing.T) {
+	for seed := range uint64(200) {
+		inBubble(t, fmt.Sprint(seed), func(t *testing.T) {
+			// lastWaits replays one history, and returns how long the last in line took.
+			lastWaits := func(timeout time.Duration) time.Duration {
+				time.Sleep(time.Until(time.Now().Truncate(day).Add(day)))
+				random := rand.New(rand.NewPCG(seed, 8))
+				policy := []Policy{ratelimit.PerMinute(10), ratelimit.FixedWindow(10, time.Minute), ratelimit.SlidingWindow(10, time.Minute)}[seed%3]
+				l := ratelimit.InMemory(policy)
+				admitted(t, l, 10, Check{})
+				time.Sleep(time.Duration(random.IntN(120)) * time.Second)
+				for range random.IntN(25) {
+					waitInBackground(t.Context(), l, Check{Cost: 1 + random.IntN(2)})
+				}
+				ctx, cancel := context.WithTimeout(t.Context(), timeout)
+				defer cancel()
+				start := time.Now()
+				noError(t, l.Wait(ctx, Check{}))
+				return time.Since(start)
+			}
+			lastWaits(lastWaits(day) + 1)
 		})
 	}
 }

@@ -16,7 +16,10 @@
 // number fits a float64, so the arithmetic can be mirrored exactly in Lua.
 package driver
 
-import "errors"
+import (
+	"cmp"
+	"errors"
+)
 
 // A store wraps one of these errors when it is up but can't decide a call.
 // Clients can provoke both, so the limiter neither counts them as an outage
@@ -33,7 +36,7 @@ const (
 	// Take charges every op, or none if one that isn't a dry run doesn't fit.
 	Take Action = iota
 	// Decline is a Take that is already refused: it charges nothing, but moves
-	// usage to the op's rule. A store that must split a call uses it.
+	// usage to the op's rule. Only a store that must split a call uses it.
 	Decline
 	// Peek reports whether each op fits, and changes nothing.
 	Peek
@@ -62,6 +65,7 @@ type Op struct {
 // A Receipt identifies a charge, so that a late refund frees nothing that was
 // spent by others.
 type Receipt struct {
+	Cost        int64
 	Until       int64 // when the charge has refilled, or its window turns
 	LockedUntil int64 // the end of the lockout that it started, if any
 }
@@ -116,7 +120,8 @@ func (op *Op) check(now int64) {
 		op.Used = s.advance(now)
 	}
 	if s.LockedUntil != 0 {
-		if latest := op.Now + int64(rule.Lockout); s.LockedUntil > latest {
+		// A shorter lockout applies at once, but a plan with none is no way out of one.
+		if latest := op.Now + int64(rule.Lockout); s.LockedUntil > latest && rule.Lockout > 0 {
 			s.LockedUntil, op.Changed = latest, true
 		}
 		if s.LockedUntil <= op.Now {
@@ -135,9 +140,9 @@ func (op *Op) spend(tokens int64) {
 	}
 }
 
-// exhausted reports whether there is room for neither this cost nor the usual one.
+// exhausted reports whether there is room for neither the request's cost nor the usual one.
 func (op *Op) exhausted() bool {
-	return op.Used+min(max(op.Cost, -op.Cost), op.Rule.Cost) > op.Rule.Limit
+	return op.Used+min(cmp.Or(op.Receipt.Cost, op.Cost), op.Rule.Cost) > op.Rule.Limit
 }
 
 // adjust works under the rule that last wrote the state: moving the state back

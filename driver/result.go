@@ -13,14 +13,27 @@ func (op *Op) Remaining() int64 {
 	return max(0, op.Rule.Limit-op.Used)
 }
 
-// Wait is the time until Cost fits, if nothing else is spent. For a Cost above
-// the limit it is the least time in which that much could be spent in parts.
+// Wait is the time until Cost fits, if nothing else is spent.
 func (op *Op) Wait() time.Duration {
 	at := max(op.Now, op.State.LockedUntil)
 	if op.Used+op.Cost > op.Rule.Limit {
 		at = max(at, op.State.fitsAt(op.Cost, op.Rule.Limit))
 	}
 	return time.Duration(at - op.Now)
+}
+
+// WaitBehind is a lower bound of the time until Cost fits, if the tokens ahead are
+// spent first, in parts.
+func (op *Op) WaitBehind(ahead int64) time.Duration {
+	s, total, limit := &op.State, op.Cost+ahead, op.Rule.Limit
+	switch {
+	case op.Used+total <= limit:
+		return op.Wait()
+	case op.Rule.Algorithm == Bucket || s.spent()+total <= limit:
+		return max(op.Wait(), time.Duration(s.fitsAt(total, limit)-op.Now))
+	default:
+		return max(op.Wait(), time.Duration(s.windowOfLast(total, limit)-op.Now))
+	}
 }
 
 // Times returns how long it is until nothing is spent; the time in which the rule
@@ -46,7 +59,7 @@ func (op *Op) Times() (reset, window, pace time.Duration) {
 // Correction returns the op that, under Adjust, changes this op's charge to
 // cost. The op must have been charged by a Take.
 func (op *Op) Correction(cost int64) Op {
-	receipt := Receipt{Until: op.State.Time, LockedUntil: op.State.LockedUntil}
+	receipt := Receipt{Cost: op.Cost, Until: op.State.Time, LockedUntil: op.State.LockedUntil}
 	if op.Rule.Algorithm == Bucket {
 		receipt.Until = mulDivUp(op.State.bucketHolds(0), 1, micro) * micro
 	}

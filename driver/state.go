@@ -82,13 +82,13 @@ func (s *State) earliest() int64 {
 
 // fitsAt returns when cost, which doesn't fit now, will.
 func (s *State) fitsAt(cost, limit int64) int64 {
-	switch {
-	case s.algorithm() == Bucket:
+	switch s.algorithm() {
+	case Bucket:
 		return s.bucketHolds(limit - cost)
-	case s.algorithm() == Sliding && cost <= limit:
-		return s.slidingHolds(limit - cost)
+	case Sliding:
+		return s.slidingHolds(max(0, limit-cost))
 	default:
-		return s.fixedFits(cost, limit)
+		return s.Time
 	}
 }
 

@@ -19,8 +19,8 @@ func (s *State) windowEnd(now int64) int64 {
 	return now - now%period + period
 }
 
-// fixedFits returns the start of the window in which the last of cost fits.
-func (s *State) fixedFits(cost, limit int64) int64 {
+// windowOfLast returns the start of the later window in which the last of cost fits.
+func (s *State) windowOfLast(cost, limit int64) int64 {
 	_, period := s.fraction()
 	if s.algorithm() == Monthly {
 		period = int64(28 * day)

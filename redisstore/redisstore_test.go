@@ -88,14 +88,15 @@ func TestConformance(t *testing.T) {
 // the bounds, in batches, and on a clock that also steps back.
 func TestTheScriptStoresWhatGoComputes(t *testing.T) {
 	client := newClient(t, testserver.Redis(t).Addr)
-	for seed := range uint64(40) {
+	for seed := range uint64(60) {
 		random, now := rand.New(rand.NewPCG(seed, 7)), time.Unix(1_800_000_000, 0)
 		spread := func(most float64) int64 { return int64(math.Pow(most, random.Float64())) }
-		store := redisstore.New(client, fmt.Sprint(seed), patient, redisstore.WithClock(func() time.Time { return now }))
 		var rule *driver.Rule
 		var state driver.State
 		var charge driver.Op
 		for step := range 150 {
+			// A new store remembers no refusal, so each call runs the script.
+			store := redisstore.New(client, fmt.Sprint(seed), patient, redisstore.WithClock(func() time.Time { return now }))
 			if step%10 == 0 {
 				r := driver.Rule{Name: "p", Algorithm: driver.Algorithm([]uint64{0, 1 + 2*random.Uint64N(2), 2, 0}[seed%4]), Limit: spread(driver.MaxSlidingLimit), Cost: 1}
 				r.Lockout = time.Duration(random.Int64N(2)*spread(1e12)) * time.Microsecond

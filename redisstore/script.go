@@ -177,7 +177,7 @@ func (s *Store) encode(m *batch.Merged) []byte {
 					rule.Tokens, rule.Period.Microseconds(), rule.Lockout.Microseconds(), map[bool]int64{true: 1}[rule.DryRun])
 			}
 			if call.Action == driver.Adjust {
-				b = appendNumbers(b, op.Receipt.Until/int64(time.Microsecond), op.Receipt.LockedUntil/int64(time.Microsecond))
+				b = appendNumbers(b, op.Receipt.Cost, op.Receipt.Until/int64(time.Microsecond), op.Receipt.LockedUntil/int64(time.Microsecond))
 			}
 		}
 	}

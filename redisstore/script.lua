@@ -149,7 +149,7 @@ for i = 1, #KEYS do
 end
 
 local function exhausted(op)
-  return op.used + min(math.abs(op.cost), op.rule.cost) > op.rule.limit
+  return op.used + min(op.request_cost, op.rule.cost) > op.rule.limit
 end
 
 local function spend(op, tokens)
@@ -168,7 +168,7 @@ local function check(op)
     states[key] = s
   end
   op.used = advance(s, now)
-  if s.lock > now + rule.lockout then s.lock, changed[key] = now + rule.lockout, true end
+  if rule.lockout > 0 and s.lock > now + rule.lockout then s.lock, changed[key] = now + rule.lockout, true end
   if s.lock <= now then s.lock = 0 end
   op.fits = s.lock == 0 and op.used + op.cost <= rule.limit
   return op.fits or rule.dry_run
@@ -206,7 +206,8 @@ while position <= #input do
       rules[number], position = { algorithm = algorithm, limit = limit, cost = cost, tokens = tokens, period = period,
         lockout = lockout, dry_run = dry_run == 1, tag = algorithm == BUCKET and limit % TAG_MODULUS or 0 }, after
     end
-    if action == ADJUST then op.counts_until, op.locked_until, position = unpack('<dd', input, position) end
+    op.request_cost = op.cost
+    if action == ADJUST then op.request_cost, op.counts_until, op.locked_until, position = unpack('<ddd', input, position) end
     ops[i], op.rule, readable = op, rules[number], readable and not unreadable[op.key]
   end
   local charge = readable and action == TAKE

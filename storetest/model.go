@@ -84,8 +84,8 @@ func (g *ledger) exhausted(l limit, cost int64, now time.Time) bool {
 	return g.used(now)+min(cost, int64(max(l.Cost, 1))) > int64(l.Burst)
 }
 
-func (g *ledger) spend(l limit, tokens int64, now time.Time) {
-	if g.add(tokens, now); l.Lockout > 0 && g.exhausted(l, tokens, now) && !g.lockedUntil.After(now) {
+func (g *ledger) spend(l limit, cost, tokens int64, now time.Time) {
+	if g.add(tokens, now); l.Lockout > 0 && g.exhausted(l, cost, now) && !g.lockedUntil.After(now) {
 		g.lockedUntil = now.Add(l.Lockout)
 	}
 }
@@ -103,7 +103,7 @@ func (g *ledger) under(l limit, now time.Time) *ledger {
 	if g == nil || !sameAlgorithm(g.limit, l) {
 		return moved
 	}
-	if moved.lockedUntil = g.lockedUntil; g.lockedUntil.After(now.Add(l.Lockout)) {
+	if moved.lockedUntil = g.lockedUntil; l.Lockout > 0 && g.lockedUntil.After(now.Add(l.Lockout)) {
 		moved.lockedUntil = now.Add(l.Lockout)
 	}
 	used := g.used(now)
@@ -148,7 +148,7 @@ type charge struct {
 }
 
 func (g *ledger) charge(c check, now time.Time) charge {
-	g.spend(g.limit, int64(c.Cost), now)
+	g.spend(g.limit, int64(c.Cost), int64(c.Cost), now)
 	if g.limit.Algorithm != ratelimit.AlgorithmBucket {
 		return charge{c, g.limit, g.limit.windowEnd(now), g.lockedUntil}
 	}
@@ -165,7 +165,7 @@ func (g *ledger) settle(c charge, cost int, now time.Time) *ledger {
 		g = newLedger(c.limit)
 	}
 	if cost > c.check.Cost {
-		g.spend(c.limit, int64(cost-c.check.Cost), now)
+		g.spend(c.limit, int64(c.check.Cost), int64(cost-c.check.Cost), now)
 		return g
 	}
 	credit := int64(c.check.Cost - cost)
@@ -179,7 +179,7 @@ func (g *ledger) settle(c charge, cost int, now time.Time) *ledger {
 	default:
 		credit = 0
 	}
-	if g.add(-credit, now); (credit > 0 || g.lockedUntil.Equal(c.lockedUntil)) && !g.exhausted(c.limit, int64(c.check.Cost-cost), now) {
+	if g.add(-credit, now); (credit > 0 || g.lockedUntil.Equal(c.lockedUntil)) && !g.exhausted(c.limit, int64(c.check.Cost), now) {
 		g.lockedUntil = time.Time{}
 	}
 	return g

@@ -77,6 +77,17 @@ var quotaScenarios = []test{
 		f.want("after Reset", f.admitted(3, check{}), 2)
 		f.want("cheaper requests", f.admitted(9, check{Key: "other", Cost: 1}), 5)
 	}},
+	{"neither a settlement nor another plan slips a lockout", func(f *fixture) {
+		window := ratelimit.FixedWindow(1000, time.Minute)
+		f.use(policies{"default.open": window, "default": with(window, func(p *ratelimit.Policy) { p.Cost, p.Lockout = 500, time.Hour })})
+		f.must(f.reserve(check{Key: "up"}).Settle(f.Context(), "", 700))
+		f.allow(check{Key: "down"})
+		f.must(f.reserve(check{Key: "down"}).Settle(f.Context(), "", 499))
+		for _, key := range []string{"up", "down"} {
+			f.allow(check{Key: key, Plan: "open"})
+			f.want(key, f.allow(check{Key: key}).RetryAfter, time.Hour)
+		}
+	}},
 	{"a late cost leaves a debt", func(f *fixture) {
 		f.use(eachAlgorithm(1000))
 		for name, wait := range map[string]time.Duration{

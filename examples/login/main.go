@@ -1,4 +1,5 @@
-// Login locks an account after five wrong passwords, and an address after twenty.
+// Login locks an account after five wrong passwords in 15 minutes, and an address
+// after twenty in an hour.
 package main
 
 import (
@@ -25,7 +26,7 @@ func login(w http.ResponseWriter, r *http.Request) {
 }
 
 func main() {
-	policies, err := ratelimit.ParsePolicies("account = 5/15m lockout 15m; address = 20/hour lockout 1h")
+	policies, err := ratelimit.ParsePolicies("account = 5/15m sliding lockout 15m; address = 20/hour sliding lockout 1h")
 	if err != nil {
 		log.Fatal(err)
 	}

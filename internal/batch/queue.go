@@ -19,6 +19,9 @@ const (
 
 	maxBatchOps = 256 // a batch holds the server up for about a millisecond
 	maxWaiting  = 256 // batches
+
+	worthALane = 32 // ops
+	slowReply  = 250 * time.Microsecond
 )
 
 // A Call is one caller's part in a batch.
@@ -47,6 +50,7 @@ type Queue struct {
 	busyLanes int
 	answers   int       // counts the batches that the server answered
 	silent    bool      // the last batch timed out
+	sentAt    time.Time // when the last batch set out
 	quietAt   time.Time // when a lone call was last answered
 }
 
@@ -109,6 +113,7 @@ func (q *Queue) add(call *Call) (b *batch, sendNow bool) {
 	// server, and a connection that has just been used needs no dialling.
 	if q.busyLanes == 0 && q.SendNow != nil && time.Since(q.quietAt) < time.Second {
 		q.busyLanes++
+		q.sentAt = time.Now()
 		return &batch{calls: []*Call{call}, answers: q.answers}, true
 	}
 	if n := len(q.waiting); n == 0 || q.waiting[n-1].ops >= maxBatchOps {
@@ -116,13 +121,15 @@ func (q *Queue) add(call *Call) (b *batch, sendNow bool) {
 			return nil, false
 		}
 		q.waiting = append(q.waiting, &batch{done: make(chan struct{})})
-		if q.busyLanes < q.Lanes {
-			q.busyLanes++
-			go q.work(nil)
-		}
 	}
 	b = q.waiting[len(q.waiting)-1]
 	b.calls, b.ops = append(b.calls, call), b.ops+len(call.Ops)
+	// A fast server is better off with one large batch than with two small ones.
+	if q.busyLanes == 0 || q.busyLanes < q.Lanes && (b.ops >= worthALane || time.Since(q.sentAt) > slowReply) {
+		q.busyLanes++
+		q.sentAt = time.Now()
+		go q.work(nil)
+	}
 	return b, false
 }
 
@@ -149,7 +156,7 @@ func (q *Queue) next() *batch {
 	}
 	b := q.waiting[0]
 	q.waiting[0], q.waiting = nil, q.waiting[1:]
-	b.answers = q.answers
+	b.answers, q.sentAt = q.answers, time.Now()
 	return b
 }
 
@@ -162,6 +169,7 @@ func (q *Queue) work(b *batch) {
 		if !q.send(b) {
 			return
 		}
+		runtime.Gosched() // callers that were just answered may have more for the next batch
 	}
 }
 

@@ -27,7 +27,8 @@ type Tier uint8
 
 // The tiers, from the first to be evicted to the last.
 const (
-	HasTokens Tier = iota
+	DryRun Tier = iota
+	HasTokens
 	Exhausted
 	Refused
 )
@@ -177,11 +178,15 @@ func (t *Table) Evict(hash uint64, now int64) (lost bool) {
 		}
 		t.load(e, &state)
 		// A tier fades as the key recovers, or old refusals would crowd out new ones.
-		rank, limit := state.Usage(now)
-		switch tier := int64(e.tag & tierBits); {
-		case tier > 0 && (rank > 0 && rank >= limit || state.LockedUntil > now):
-			rank += (tier + 1) * tierWeight
-		case tier > 0 && rank > limit/2:
+		used, limit := state.Usage(now)
+		rank := 2 * used
+		switch tier := Tier(e.tag & tierBits); {
+		case tier == DryRun:
+			rank = min(used, 1)
+		case tier == HasTokens:
+		case used > 0 && used >= limit || state.LockedUntil > now:
+			rank += int64(tier) * tierWeight
+		case used > limit/2:
 			rank += tierWeight
 		}
 		if rank < lowest {
