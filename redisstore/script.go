@@ -114,6 +114,13 @@ func (r *run) finish(ctx context.Context) bool {
 	return true
 }
 
+// What the reply holds for a key.
+const (
+	noState         = 0
+	unreadableState = '?'
+	stateSize       = 42
+)
+
 var errShort = errors.New("the script's reply is cut short")
 
 // replay works out the answers from the time and the states that the script found,
@@ -124,11 +131,17 @@ func (r *run) replay(reply []byte) error {
 	}
 	now, rest := int64(binary.BigEndian.Uint64(reply))*int64(time.Microsecond), reply[8:]
 	for i := range r.Rows {
-		if len(rest) == 0 || len(rest) <= int(rest[0]) {
+		size := 1
+		if len(rest) > 0 && rest[0] != noState && rest[0] != unreadableState {
+			size = stateSize
+		}
+		if len(rest) < size {
 			return errShort
 		}
-		r.Rows[i].Load(rest[1 : 1+rest[0]])
-		rest = rest[1+rest[0]:]
+		if rest[0] != noState {
+			r.Rows[i].Load(rest[:size])
+		}
+		rest = rest[size:]
 	}
 	r.Apply(now)
 	return nil
@@ -153,7 +166,7 @@ func (s *Store) newRun(calls []*batch.Call) *run {
 
 // encode writes the script's one argument, a list of doubles. script.lua gives the order.
 func (s *Store) encode(m *batch.Merged) []byte {
-	b := make([]byte, 0, 96+40*len(m.RowOf))
+	b := make([]byte, 0, 80+40*len(m.RowOf))
 	if s.clock == nil {
 		b = appendNumbers(b, 0, serverClockGrace.Milliseconds())
 	} else {
@@ -174,7 +187,7 @@ func (s *Store) encode(m *batch.Merged) []byte {
 			} else {
 				rules[rule] = int64(len(rules) + 1)
 				b = appendNumbers(b, int64(row+1), op.Cost, int64(len(rules)), int64(rule.Algorithm), rule.Limit, rule.Cost,
-					rule.Tokens, rule.Period.Microseconds(), rule.Lockout.Microseconds(), map[bool]int64{true: 1}[rule.DryRun])
+					rule.Tokens, rule.Period.Microseconds(), rule.Lockout.Microseconds(), bit(rule.DryRun))
 			}
 			if call.Action == driver.Adjust {
 				b = appendNumbers(b, op.Receipt.Cost, op.Receipt.Until/int64(time.Microsecond), op.Receipt.LockedUntil/int64(time.Microsecond))
@@ -182,6 +195,13 @@ func (s *Store) encode(m *batch.Merged) []byte {
 		}
 	}
 	return b
+}
+
+func bit(set bool) int64 {
+	if set {
+		return 1
+	}
+	return 0
 }
 
 func appendNumbers(b []byte, numbers ...int64) []byte {

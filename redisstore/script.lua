@@ -5,7 +5,8 @@
 -- KEYS: the states. ARGV[1], as doubles: the time or 0, the keys' grace in ms, then
 -- for each call its action and number of ops, and for each op: key, cost, rule number,
 -- the rule itself when it is first used, and for an adjustment the receipt.
--- Reply: the time in 8 bytes, then each key's old value after a byte of length.
+-- Reply: the time in 8 bytes, then each key's old value: 42 bytes that start with the
+-- version, or a NUL if there was none, or a "?" if it couldn't be read.
 
 local BUCKET, FIXED, SLIDING, MONTHLY = 0, 1, 2, 3
 local TAKE, ADJUST, RESET = 0, 3, 4
@@ -94,7 +95,7 @@ local function headroom(s, used)
 end
 
 local function fresh(rule)
-  return { algorithm = rule.algorithm, tokens = rule.tokens, period = rule.period, time = 0, spent = 0, extra = rule.tag, lock = 0 }
+  return { algorithm = rule.algorithm, tokens = rule.tokens, period = rule.period, time = 0, spent = 0, extra = rule.tag, lock = 0, changed = false }
 end
 
 local function adopt(old, rule, now)
@@ -118,7 +119,7 @@ end
 local function decode(value)
   if type(value) ~= 'string' or #value ~= 42 then return end
   local version, algorithm, tokens, period, time, nanos, spent, extra, lock, lock_nanos = unpack(FORMAT, value)
-  local s = { algorithm = algorithm, tokens = tokens, period = period, time = time, spent = spent, extra = extra, lock = lock }
+  local s = { algorithm = algorithm, tokens = tokens, period = period, time = time, spent = spent, extra = extra, lock = lock, changed = false }
   if version ~= VERSION or algorithm > MONTHLY or (algorithm == BUCKET) ~= (tokens > 0) or (algorithm == MONTHLY) ~= (period == 0)
       or period > MAX_SPAN or tokens * period > 2 ^ 52 or time >= 2 ^ 53 or lock >= 2 ^ 53 or nanos + lock_nanos > 0
       or spent >= (algorithm == SLIDING and 2 ^ 32 or 2 ^ 44) then
@@ -139,13 +140,14 @@ if now == 0 then
   now = time[1] * 1e6 + time[2]
 end
 
-local states, unreadable, changed, reply = {}, {}, {}, { pack('>I8', now) }
+-- A state is false if the key has none, and nil if it can't be read. Tables are made at
+-- their usual size, since growing one costs as much as a command.
+local states, reply = { false }, { pack('>I8', now), '' }
 for i = 1, #KEYS do
   local value = redis.pcall('GET', KEYS[i])
   if type(value) == 'table' and not value.err:find('^WRONGTYPE') then return value end
-  states[i] = value and decode(value) or false
-  unreadable[i] = value and not states[i]
-  reply[i + 1] = states[i] and '\42' .. value or value and '\1?' or '\0'
+  states[i] = value and decode(value)
+  reply[i + 1] = states[i] and value or value and '?' or '\0'
 end
 
 local function exhausted(op)
@@ -154,7 +156,7 @@ end
 
 local function spend(op, tokens)
   local s = states[op.key]
-  s.spent, op.used, changed[op.key] = s.spent + tokens, op.used + tokens, true
+  s.spent, op.used, s.changed = s.spent + tokens, op.used + tokens, true
   if op.rule.lockout > 0 and s.lock == 0 and exhausted(op) then s.lock = now + op.rule.lockout end
 end
 
@@ -163,12 +165,11 @@ local function check(op)
   local s = states[key]
   if not s or s.algorithm ~= rule.algorithm or s.tokens ~= rule.tokens or s.period ~= rule.period
       or rule.algorithm == BUCKET and s.extra ~= rule.tag then
-    changed[key] = changed[key] or s ~= false
-    s = adopt(s, rule, now)
-    states[key] = s
+    states[key] = adopt(s, rule, now)
+    s, states[key].changed = states[key], s ~= false
   end
   op.used = advance(s, now)
-  if rule.lockout > 0 and s.lock > now + rule.lockout then s.lock, changed[key] = now + rule.lockout, true end
+  if rule.lockout > 0 and s.lock > now + rule.lockout then s.lock, s.changed = now + rule.lockout, true end
   if s.lock <= now then s.lock = 0 end
   op.fits = s.lock == 0 and op.used + op.cost <= rule.limit
   return op.fits or rule.dry_run
@@ -178,7 +179,7 @@ local function adjust(op)
   local s = states[op.key]
   if not s or expires(s) <= now then s = fresh(op.rule) end
   if s.lock <= now then s.lock = 0 end
-  states[op.key], changed[op.key], op.used = s, true, advance(s, now)
+  states[op.key], s.changed, op.used = s, true, advance(s, now)
   if op.cost > 0 then
     return spend(op, max(0, min(op.cost, headroom(s, op.used))))
   end
@@ -193,13 +194,13 @@ local function adjust(op)
   if (credit > 0 or s.lock == op.locked_until) and not exhausted(op) then s.lock = 0 end
 end
 
-local rules, ops = {}, {}
+local rules, ops = { false }, { false }
 while position <= #input do
   local action, count, readable, number
   action, count, position = unpack('<dd', input, position)
   readable = true
   for i = 1, count do
-    local op = ops[i] or {}
+    local op = ops[i] or { key = 0, cost = 0, request_cost = 0, rule = 0, used = 0, fits = false }
     op.key, op.cost, number, position = unpack('<ddd', input, position)
     if not rules[number] then
       local algorithm, limit, cost, tokens, period, lockout, dry_run, after = unpack('<ddddddd', input, position)
@@ -208,13 +209,14 @@ while position <= #input do
     end
     op.request_cost = op.cost
     if action == ADJUST then op.request_cost, op.counts_until, op.locked_until, position = unpack('<ddd', input, position) end
-    ops[i], op.rule, readable = op, rules[number], readable and not unreadable[op.key]
+    ops[i], op.rule, readable = op, rules[number], readable and states[op.key] ~= nil
   end
   local charge = readable and action == TAKE
   for i = 1, count do
     local op = ops[i]
     if action == RESET then
-      states[op.key], unreadable[op.key], changed[op.key] = false, false, true
+      states[op.key] = fresh(op.rule)
+      states[op.key].changed = true
     elseif readable and action == ADJUST then
       adjust(op)
     elseif readable then
@@ -228,18 +230,16 @@ end
 
 -- A script doesn't roll back, so nothing is written until all is decided. Deleting comes
 -- last, as a server that is out of memory refuses only a script's first write.
-local idle = {}
 for i = 1, #KEYS do
-  if changed[i] then
-    local s = states[i]
-    local life = s and expires(s) - now or 0
-    if life > 0 then
-      local value = pack(FORMAT, VERSION, s.algorithm, s.tokens, s.period, s.time, 0, s.spent, s.extra, s.lock, 0)
-      redis.call('SET', KEYS[i], value, 'PX', string.format('%d', math.ceil(life / 1000) + grace))
-    else
-      idle[#idle + 1] = KEYS[i]
-    end
+  local s = states[i]
+  local life = s and s.changed and expires(s) - now or 0
+  if life > 0 then
+    local value = pack(FORMAT, VERSION, s.algorithm, s.tokens, s.period, s.time, 0, s.spent, s.extra, s.lock, 0)
+    redis.call('SET', KEYS[i], value, 'PX', string.format('%d', floor(life / 1000) + grace))
+    states[i] = false
   end
 end
-for _, key in ipairs(idle) do redis.call('DEL', key) end
+for i = 1, #KEYS do
+  if states[i] and states[i].changed then redis.call('DEL', KEYS[i]) end
+end
 return table.concat(reply)

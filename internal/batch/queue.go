@@ -39,11 +39,18 @@ type Queue struct {
 	// Send decides the calls, or sets the Err of those that it can't. An error that
 	// it returns fails them all. It may outlive its ctx.
 	Send func(ctx context.Context, calls []*Call) error
-	// SendNow, if set, is a Send that returns by its ctx's deadline. A lone caller
+	// SendNow, if set, is a Send that returns within about Timeout. A lone caller
 	// runs it itself, as handing the call to a goroutine would halve its speed.
 	SendNow func(ctx context.Context, calls []*Call) error
 	Timeout time.Duration
 	Lanes   int // how many batches may be under way at once
+
+	// lone belongs to the one caller that is in sendNow.
+	lone struct {
+		ctx     context.Context
+		cancel  context.CancelFunc
+		renewAt time.Time
+	}
 
 	mu        sync.Mutex
 	waiting   []*batch
@@ -134,10 +141,17 @@ func (q *Queue) add(call *Call) (b *batch, sendNow bool) {
 }
 
 func (q *Queue) sendNow(b *batch) {
-	ctx, cancel := context.WithTimeout(context.Background(), q.Timeout)
-	defer cancel()
-	err := q.SendNow(ctx, b.calls)
-	if deadline, _ := ctx.Deadline(); (err != nil || b.calls[0].Err != nil) && time.Until(deadline) <= 0 {
+	start := time.Now()
+	// A timer for each call costs a tenth of a round trip, so calls share one for a while.
+	if start.After(q.lone.renewAt) {
+		if q.lone.cancel != nil {
+			q.lone.cancel()
+		}
+		q.lone.renewAt = start.Add(q.Timeout / ticks)
+		q.lone.ctx, q.lone.cancel = context.WithDeadline(context.Background(), q.lone.renewAt.Add(q.Timeout))
+	}
+	err := q.SendNow(q.lone.ctx, b.calls)
+	if (err != nil || b.calls[0].Err != nil) && time.Since(start) >= q.Timeout {
 		err = q.timeoutError()
 	}
 	q.end(b, err)
