@@ -19,27 +19,25 @@ const (
 	sweepBatch    = 1000
 )
 
-type statements struct{ create, limitWaits, lock, read, write, sweep string }
+type statements struct{ create, settings, lock, insert, update, sweep string }
 
 func newStatements(table pgx.Identifier, timeout time.Duration) statements {
 	on := strings.NewReplacer("ratelimit_state", table.Sanitize()).Replace
 	return statements{
 		create: on(schema),
-		// A process that freezes or gives up must not keep the others from its rows.
-		limitWaits: fmt.Sprintf(`SELECT set_config('lock_timeout', '%d', true), set_config('idle_in_transaction_session_timeout', '%[1]d', true)`,
-			(30 * timeout).Milliseconds()),
-		// This locks the rows, in one order for everyone, and writes only the missing ones.
-		lock: on(`INSERT INTO ratelimit_state (id, namespace, policy, state, expires_at)
-			SELECT id, $1::text, policy, '', 'epoch' FROM unnest($2::bytea[], $3::text[]) AS wanted (id, policy) ORDER BY id
-			ON CONFLICT (id) DO UPDATE SET state = excluded.state WHERE false`),
-		// A statement of its own sees what was committed while it waited for the locks.
-		read: on(`SELECT clock_timestamp(), array(
-			SELECT (SELECT state FROM ratelimit_state WHERE id = wanted.id)
-			FROM unnest($1::bytea[]) WITH ORDINALITY AS wanted (id, position) ORDER BY position)`),
-		// An upsert goes by the primary key, whatever the planner believes of the table's size.
-		write: on(`INSERT INTO ratelimit_state (id, namespace, policy, state, expires_at)
-			SELECT id, $1::text, '', state, expires_at FROM unnest($2::bytea[], $3::bytea[], $4::timestamptz[]) AS changed (id, state, expires_at)
-			ON CONFLICT (id) DO UPDATE SET state = excluded.state, expires_at = excluded.expires_at`),
+		// A process that freezes or gives up must not keep the others from its rows. And a
+		// plan made while the table was small must not scan it once it is large.
+		settings: fmt.Sprintf(`SELECT set_config('lock_timeout', '%d', true), set_config('idle_in_transaction_session_timeout', '%[1]d', true),
+			set_config('enable_seqscan', 'off', true), set_config('enable_hashjoin', 'off', true), set_config('enable_mergejoin', 'off', true),
+			set_config('jit', 'off', true), set_config('plan_cache_mode', 'force_generic_plan', true)`, (30 * timeout).Milliseconds()),
+		// The aggregates end after the last lock is taken, and only then is the clock read.
+		lock: on(`SELECT array_agg(id), array_agg(state), clock_timestamp()
+			FROM (SELECT id, state FROM ratelimit_state WHERE id = ANY ($1::bytea[]) ORDER BY id FOR UPDATE) AS locked`),
+		insert: on(`INSERT INTO ratelimit_state (id, state, expires_at, policy, namespace)
+			SELECT *, $5::text FROM unnest($1::bytea[], $2::bytea[], $3::timestamptz[], $4::text[]) AS new (id) ORDER BY id`),
+		update: on(`UPDATE ratelimit_state AS stored SET state = changed.state, expires_at = changed.expires_at
+			FROM unnest($1::bytea[], $2::bytea[], $3::timestamptz[]) AS changed (id, state, expires_at)
+			WHERE stored.id = changed.id`),
 		sweep: on(fmt.Sprintf(`DELETE FROM ratelimit_state WHERE id = ANY (array(
 			SELECT id FROM ratelimit_state WHERE expires_at < now() LIMIT %d FOR UPDATE SKIP LOCKED))`, sweepBatch)),
 	}
@@ -64,9 +62,9 @@ func (s *Store) prepareTable(ctx context.Context) error {
 			}
 		}
 		var trial pgx.Batch
-		trial.Queue(s.sql.lock, s.namespace, [][]byte{}, []string{})
-		trial.Queue(s.sql.read, [][]byte{})
-		trial.Queue(s.sql.write, s.namespace, [][]byte{}, [][]byte{}, []time.Time{})
+		trial.Queue(s.sql.lock, [][]byte{})
+		trial.Queue(s.sql.insert, [][]byte{}, [][]byte{}, []time.Time{}, []string{}, s.namespace)
+		trial.Queue(s.sql.update, [][]byte{}, [][]byte{}, []time.Time{})
 		trial.Queue(s.sql.sweep)
 		if err := tx.SendBatch(ctx, &trial).Close(); err != nil {
 			return fmt.Errorf("it must match schema.sql and allow SELECT, INSERT, UPDATE and DELETE: %w", err)

@@ -55,6 +55,7 @@ func equal[T comparable](t *testing.T, what string, got, want T) {
 }
 
 func TestConformance(t *testing.T) {
+	const acl = "limiter on >secret ~TestConformance* +evalsha +eval +get +set +del +time"
 	for name, connect := range map[string]func(*testing.T) redis.UniversalClient{
 		"one node": func(t *testing.T) redis.UniversalClient { return newClient(t, testserver.Redis(t).Addr) },
 		"cluster": func(t *testing.T) redis.UniversalClient {
@@ -69,8 +70,15 @@ func TestConformance(t *testing.T) {
 			_, addrs := testserver.Cluster(t, 1)
 			return newClient(t, addrs[0])
 		},
+		"the documented ACL on a cluster": func(t *testing.T) redis.UniversalClient {
+			nodes, addrs := testserver.Cluster(t, 2)
+			for _, node := range nodes {
+				node.CLI(strings.Fields("ACL SETUSER " + acl + " +cluster|slots +command +asking")...)
+			}
+			return closing(t, redis.NewClusterClient(&redis.ClusterOptions{Addrs: addrs, Username: "limiter", Password: "secret"}))
+		},
 		"the documented ACL": func(t *testing.T) redis.UniversalClient {
-			server := testserver.Redis(t, "user limiter on >secret ~TestConformance* +evalsha +eval +get +set +del +time")
+			server := testserver.Redis(t, "user "+acl)
 			return closing(t, redis.NewClient(&redis.Options{Addr: server.Addr, Username: "limiter", Password: "secret"}))
 		},
 	} {

@@ -14,9 +14,13 @@ import (
 	"testing/synctest"
 	"time"
 
+	"github.com/jackc/pgx/v5/pgxpool"
+	"github.com/redis/go-redis/v9"
 	"golang.org/x/time/rate"
 
 	"github.com/ratelimit/ratelimit"
+	"github.com/ratelimit/ratelimit/pgstore"
+	"github.com/ratelimit/ratelimit/redisstore"
 )
 
 type (
@@ -25,6 +29,7 @@ type (
 )
 
 var (
+	pool         *pgxpool.Pool
 	ctx          context.Context
 	w            http.ResponseWriter
 	r            *http.Request
