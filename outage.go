@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
+	"slices"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -20,6 +21,7 @@ const (
 	// cluster would keep callers waiting on a dead one.
 	failureMemory = time.Second
 	probeInterval = 250 * time.Millisecond
+	maxProbeKeys  = 64
 )
 
 // probeRule always has room, so that a probe writes. A store that is full or
@@ -89,7 +91,7 @@ type sharedStore struct {
 
 	mu          sync.Mutex
 	lastFailure time.Time
-	probeKeys   []string // of the call that opened the breaker, to probe its nodes
+	probeKeys   []string // of the latest failed calls, so that probes reach the node at fault
 }
 
 func newSharedStore(store Store) *sharedStore {
@@ -107,6 +109,7 @@ func (s *sharedStore) do(ctx context.Context, action driver.Action, ops []driver
 		return *outage
 	}
 	// A copy crosses the interface, so that the caller's ops can stay on its stack.
+	failuresBefore := s.failures.Load()
 	sent := opBuffers.Get().(*[]driver.Op)
 	*sent = append((*sent)[:0], ops...)
 	err := s.store.Do(ctx, action, *sent)
@@ -133,7 +136,7 @@ func (s *sharedStore) do(ctx context.Context, action driver.Action, ops []driver
 				"policy", ops[0].Rule.Label, "error", withoutKeys(err, checks))
 		})
 	} else {
-		s.failed(err, checks)
+		s.failed(failuresBefore, err, checks)
 	}
 	return fmt.Errorf("%w: %w", ErrUnavailable, err)
 }
@@ -144,21 +147,26 @@ func (s *sharedStore) succeeded() {
 	}
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	if time.Since(s.lastFailure) > failureMemory {
+	if time.Since(s.lastFailure) > failureMemory && s.outage.Load() == nil {
 		s.failures.Store(0)
+		s.probeKeys = nil
 	}
 }
 
-func (s *sharedStore) failed(err error, checks []Check) {
+// failed counts calls that overlapped as one failure: a lost connection takes a whole
+// batch with it, and is no outage.
+func (s *sharedStore) failed(failuresBefore int32, err error, checks []Check) {
 	s.mu.Lock()
 	s.lastFailure = time.Now()
-	opens := s.failures.Add(1) >= failuresToOpen && s.outage.Load() == nil
+	for _, check := range checks {
+		if !slices.Contains(s.probeKeys, check.Key) {
+			s.probeKeys = append(s.probeKeys[max(0, len(s.probeKeys)+1-maxProbeKeys):], check.Key)
+		}
+	}
+	opens := s.failures.CompareAndSwap(failuresBefore, failuresBefore+1) && failuresBefore+1 >= failuresToOpen && s.outage.Load() == nil
 	if opens {
 		// Only the text is kept: this error goes to other callers, whose keys are others.
 		s.outage.Store(new(fmt.Errorf("%w: %s", ErrUnavailable, withoutKeys(err, checks))))
-		for _, check := range checks {
-			s.probeKeys = append(s.probeKeys, check.Key)
-		}
 	}
 	s.mu.Unlock()
 	if opens {
@@ -169,12 +177,22 @@ func (s *sharedStore) failed(err error, checks []Check) {
 
 // probe runs on a timer, so that no request waits for a store that may still be down.
 func (s *sharedStore) probe() {
-	for _, key := range s.probeKeys {
-		ops := []driver.Op{{Rule: probeRule, Key: key, Cost: 1}}
-		if err := s.store.Do(context.Background(), driver.Take, ops); err != nil && !provokable(err) {
-			afterWeak(probeInterval, s, (*sharedStore).probe)
-			return
-		}
+	s.mu.Lock()
+	keys := slices.Clone(s.probeKeys)
+	s.mu.Unlock()
+	var stillDown atomic.Bool
+	var wg sync.WaitGroup
+	for _, key := range keys {
+		wg.Go(func() {
+			ops := []driver.Op{{Rule: probeRule, Key: key, Cost: 1}}
+			if err := s.store.Do(context.Background(), driver.Take, ops); err != nil && !provokable(err) {
+				stillDown.Store(true)
+			}
+		})
+	}
+	if wg.Wait(); stillDown.Load() {
+		afterWeak(probeInterval, s, (*sharedStore).probe)
+		return
 	}
 	slog.Info("ratelimit: the store is back")
 	s.mu.Lock()

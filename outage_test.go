@@ -110,6 +110,24 @@ func TestOnlyFailuresInARowOrCloseTogetherOpenTheBreaker(t *testing.T) {
 	}
 }
 
+type storeFunc func() error
+
+func (f storeFunc) Do(context.Context, driver.Action, []driver.Op) error { return f() }
+
+func TestOneLostBatchIsNoOutage(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		l := newLimiter(t, parse(t, "default = 99/hour"), ratelimit.WithStore(storeFunc(func() error {
+			time.Sleep(time.Millisecond)
+			return errors.New("connection reset")
+		})))
+		for range 50 {
+			go allow(t, l, Check{})
+		}
+		time.Sleep(2 * time.Millisecond)
+		noError(t, l.Status().Err)
+	})
+}
+
 func TestACancelledCallIsNeitherAnOutageNorFree(t *testing.T) {
 	log, store := captureLog(t), newSpyStore()
 	record, events := recordEvents()

@@ -102,7 +102,7 @@ func TestOutages(t *testing.T) {
 			}
 			waits := make([]time.Duration, 51)
 			waits[0] = call() // alone, so on the caller's own goroutine
-			atOnce(50, func(i int) { waits[i+1] = call() })
+			atOnce(50, func(i int) { waits[i+1] = max(call(), call()) })
 			// The clients' own time-outs are seconds; the margin is for a busy test machine.
 			equal(t, fmt.Sprint("the longest wait, ", slices.Max(waits), ", is near the deadline"), slices.Max(waits) < 5*defaultTimeout, true)
 
@@ -121,6 +121,24 @@ func TestOutages(t *testing.T) {
 			testserver.Eventually(t, 10*time.Second, "no goroutine is left", func() bool { return ourGoroutines() == nil })
 		})
 	}
+}
+
+func TestOneFrozenNodeIsOneOutage(t *testing.T) {
+	nodes, addrs := testserver.Cluster(t, 3)
+	l := newLimiter(t, "default = 1000/s", openStore(t, "cluster "+addrs[0], defaultTimeout))
+	traffic := func() bool {
+		atOnce(32, func(i int) { _, _ = l.Allow(t.Context(), ratelimit.Check{Key: fmt.Sprint(i)}) })
+		return l.Status().Err != nil
+	}
+	traffic()
+	nodes[1].Signal(syscall.SIGSTOP)
+	testserver.Eventually(t, 2*time.Second, "the breaker opens", traffic)
+	for range 100 {
+		time.Sleep(10 * time.Millisecond)
+		equal(t, "still open", l.Status().Err != nil, true)
+	}
+	nodes[1].Signal(syscall.SIGCONT)
+	testserver.Eventually(t, 2*time.Second, "it closes", func() bool { return l.Status().Err == nil })
 }
 
 func TestScriptFlushIsNoOutage(t *testing.T) {

@@ -43,15 +43,16 @@ func WithTable(name string) Option {
 	return func(s *Store) { s.table = strings.Split(name, ".") }
 }
 
-// WithTimeout sets how long the server may take over a transaction before its calls
-// fail. The default is 100 ms.
+// WithTimeout sets how long the server may be silent before a call fails. The
+// default is 100 ms.
 func WithTimeout(timeout time.Duration) Option {
 	return func(s *Store) { s.queue.Timeout = timeout }
 }
 
 // New returns a store for namespace. Processes share limits if they use the same
 // one. It creates the table if there is none, which is safe when replicas start
-// together; a table that exists is checked, and needs no right to create.
+// together; a table that exists is checked, and needs no right to create. So the
+// server must be up, and only ctx limits how long New waits for it.
 func New(ctx context.Context, pool *pgxpool.Pool, namespace string, opts ...Option) (*Store, error) {
 	s := &Store{pool: pool, namespace: namespace, table: pgx.Identifier{"ratelimit_state"}}
 	s.queue.Send, s.queue.Timeout = s.transact, batch.DefaultTimeout
@@ -61,7 +62,7 @@ func New(ctx context.Context, pool *pgxpool.Pool, namespace string, opts ...Opti
 	s.queue.Lanes = int(max(1, min(2, pool.Config().MaxConns/4)))
 	s.sql = newStatements(s.table, s.queue.Timeout)
 	if err := s.prepareTable(ctx); err != nil {
-		return nil, fmt.Errorf("pgstore: table %s: %w", s.table.Sanitize(), err)
+		return nil, fmt.Errorf("pgstore: %w", err)
 	}
 	return s, nil
 }

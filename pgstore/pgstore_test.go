@@ -14,6 +14,7 @@ import (
 	"github.com/jackc/pgx/v5/pgxpool"
 
 	"github.com/ratelimit/ratelimit"
+	"github.com/ratelimit/ratelimit/driver"
 	"github.com/ratelimit/ratelimit/internal/storefixture"
 	"github.com/ratelimit/ratelimit/internal/testserver"
 	"github.com/ratelimit/ratelimit/pgstore"
@@ -94,7 +95,7 @@ func TestOnOneServer(t *testing.T) {
 	})
 
 	t.Run("mistakes are errors", func(t *testing.T) {
-		must(pool.Exec(ctx, `CREATE TABLE other (id int)`))
+		must(pool.Exec(ctx, `CREATE TABLE other (id bytea, namespace text, policy text, state bytea, expires_at timestamptz)`))
 		for want, opt := range map[string]pgstore.Option{
 			"must match schema.sql": pgstore.WithTable("other"), "schema.name": pgstore.WithTable(""), "at least": pgstore.WithTimeout(100), "is nil": nil,
 		} {
@@ -154,6 +155,18 @@ func TestOnOneServer(t *testing.T) {
 		equal(t, "remaining", must(l.Peek(ctx, ratelimit.Check{})).Remaining, 799)
 	})
 
+	t.Run("waiting for another process's lock is no outage", func(t *testing.T) {
+		store := must(pgstore.New(ctx, pool, "app", pgstore.WithTable("contended")))
+		l := must(ratelimit.NewLimiter(must(ratelimit.ParsePolicies("default = 2/day fail-closed")), ratelimit.WithStore(store)))
+		must(l.Allow(ctx, ratelimit.Check{}))
+		blocker := must(pool.Begin(ctx))
+		must(blocker.Exec(ctx, `SELECT FROM contended FOR UPDATE`))
+		_, err := l.Allow(ctx, ratelimit.Check{})
+		equal(t, fmt.Sprint(err, " is overload"), errors.Is(err, driver.ErrOverloaded), true)
+		time.AfterFunc(400*time.Millisecond, func() { _ = blocker.Rollback(ctx) })
+		equal(t, "remaining after four deadlines", must(l.Allow(ctx, ratelimit.Check{})).Remaining, 0)
+	})
+
 	t.Run("a lost reply never charges twice", func(t *testing.T) {
 		relay := testserver.NewRelay(t, addr)
 		l := newLimiter(t, newPool(t, relay.Addr, ""), "lost = 10/day fail-closed")
@@ -175,5 +188,5 @@ func TestAMonthlyQuotaSurvivesACrash(t *testing.T) {
 	server.Kill()
 	server.Start()
 	equal(t, "it recovered from a crash", strings.Contains(server.Output(), "not properly shut down"), true)
-	equal(t, "remaining", must(newLimiter(t, newPool(t, server.Addr, ""), policies, clock).Peek(t.Context(), ratelimit.Check{})).Remaining, 40)
+	equal(t, "remaining", must(l.Peek(t.Context(), ratelimit.Check{})).Remaining, 40) // on a pool of dead connections
 }

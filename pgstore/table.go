@@ -25,11 +25,14 @@ func newStatements(table pgx.Identifier, timeout time.Duration) statements {
 	on := strings.NewReplacer("ratelimit_state", table.Sanitize()).Replace
 	return statements{
 		create: on(schema),
-		// A process that freezes or gives up must not keep the others from its rows. And a
-		// plan made while the table was small must not scan it once it is large.
-		settings: fmt.Sprintf(`SELECT set_config('lock_timeout', '%d', true), set_config('idle_in_transaction_session_timeout', '%[1]d', true),
+		// A wait for locks must end in time to be told from silence, and a process that
+		// freezes must not keep its rows. The rest keeps a plan that was made while the
+		// table was small from scanning it once it is large.
+		settings: fmt.Sprintf(`SELECT set_config('statement_timeout', '%d', true), set_config('lock_timeout', '0', true),
+			set_config('idle_in_transaction_session_timeout', '%d', true),
 			set_config('enable_seqscan', 'off', true), set_config('enable_hashjoin', 'off', true), set_config('enable_mergejoin', 'off', true),
-			set_config('jit', 'off', true), set_config('plan_cache_mode', 'force_generic_plan', true)`, (30 * timeout).Milliseconds()),
+			set_config('jit', 'off', true), set_config('plan_cache_mode', 'force_generic_plan', true)`,
+			max(1, timeout.Milliseconds()/2), (maxContention / 2 * timeout).Milliseconds()),
 		// The aggregates end after the last lock is taken, and only then is the clock read.
 		lock: on(`SELECT array_agg(id), array_agg(state), clock_timestamp()
 			FROM (SELECT id, state FROM ratelimit_state WHERE id = ANY ($1::bytea[]) ORDER BY id FOR UPDATE) AS locked`),
@@ -58,16 +61,17 @@ func (s *Store) prepareTable(ctx context.Context) error {
 		}
 		if !exists {
 			if _, err := tx.Exec(ctx, s.sql.create); err != nil {
-				return fmt.Errorf("creating it (or run schema.sql as a migration): %w", err)
+				return fmt.Errorf("creating table %s (or run schema.sql as a migration): %w", s.table.Sanitize(), err)
 			}
 		}
 		var trial pgx.Batch
 		trial.Queue(s.sql.lock, [][]byte{})
-		trial.Queue(s.sql.insert, [][]byte{}, [][]byte{}, []time.Time{}, []string{}, s.namespace)
+		// ON CONFLICT fails unless id is unique, without which nothing would be limited.
+		trial.Queue(s.sql.insert+" ON CONFLICT (id) DO NOTHING", [][]byte{}, [][]byte{}, []time.Time{}, []string{}, s.namespace)
 		trial.Queue(s.sql.update, [][]byte{}, [][]byte{}, []time.Time{})
 		trial.Queue(s.sql.sweep)
 		if err := tx.SendBatch(ctx, &trial).Close(); err != nil {
-			return fmt.Errorf("it must match schema.sql and allow SELECT, INSERT, UPDATE and DELETE: %w", err)
+			return fmt.Errorf("table %s must match schema.sql and allow SELECT, INSERT, UPDATE and DELETE: %w", s.table.Sanitize(), err)
 		}
 		return nil
 	})

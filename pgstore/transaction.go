@@ -3,33 +3,53 @@ package pgstore
 import (
 	"context"
 	"errors"
+	"fmt"
 	"time"
 
 	"github.com/jackc/pgx/v5"
 	"github.com/jackc/pgx/v5/pgconn"
+	"github.com/jackc/pgx/v5/pgxpool"
 
+	"github.com/ratelimit/ratelimit/driver"
 	"github.com/ratelimit/ratelimit/internal/batch"
 )
 
-const uniqueViolation = "23505"
+// The errors after which a transaction starts again: the server is well, and has
+// written nothing.
+const (
+	uniqueViolation = "23505" // a missing row can't be locked, and another process inserted it first
+	queryCanceled   = "57014" // other processes held the rows for too long
+)
+
+// maxContention is how many timeouts a batch may spend waiting for other processes.
+const maxContention = 20
+
+// errStale marks a pooled connection that died, as in a restart, before anything was written.
+var errStale = errors.New("the connection was closed")
 
 // transact decides calls in a transaction of two round trips: lock and read, then
-// write and commit. A row that doesn't exist can't be locked, so if another process
-// inserts it first, the transaction fails and starts again. No other failure is
-// retried, so a lost reply can't charge twice.
+// write and commit. It never starts again once a commit may have happened, so a lost
+// reply can't charge twice.
 func (s *Store) transact(ctx context.Context, calls []*batch.Call) error {
-	conn, err := s.pool.Acquire(ctx)
-	if err != nil {
-		return err
-	}
-	defer conn.Release() // closes it if it is left inside the transaction
-	for {
-		err := s.decide(ctx, conn.Conn(), batch.Merge(calls))
-		if failure, ok := errors.AsType[*pgconn.PgError](err); !ok || failure.Code != uniqueViolation {
+	start := time.Now()
+	for stale := int32(0); ; {
+		var again bool
+		err := s.pool.AcquireFunc(ctx, func(conn *pgxpool.Conn) error { // closes one left inside a transaction
+			err := s.decide(ctx, conn.Conn(), batch.Merge(calls))
+			failure, _ := errors.AsType[*pgconn.PgError](err)
+			if again = failure != nil && (failure.Code == uniqueViolation || failure.Code == queryCanceled); again {
+				batch.Replied(ctx)
+				_, err = conn.Exec(ctx, "ROLLBACK")
+			}
 			return err
-		}
-		if _, err := conn.Exec(ctx, "ROLLBACK"); err != nil {
+		})
+		switch {
+		case errors.Is(err, errStale) && stale < s.pool.Stat().MaxConns():
+			stale++
+		case err != nil || !again:
 			return err
+		case time.Since(start) > maxContention*s.queue.Timeout:
+			return fmt.Errorf("%w: other processes keep the rows locked", driver.ErrOverloaded)
 		}
 	}
 }
@@ -41,9 +61,12 @@ func (s *Store) decide(ctx context.Context, conn *pgx.Conn, merged batch.Merged)
 		ids[i] = digest[:]
 	}
 	stored, now, err := s.lock(ctx, conn, ids)
-	if err != nil {
+	if err != nil && conn.IsClosed() {
+		return fmt.Errorf("%w: %w", errStale, err)
+	} else if err != nil {
 		return err
 	}
+	batch.Replied(ctx)
 	for i, id := range ids {
 		merged.Rows[i].Load(stored[[16]byte(id)])
 	}

@@ -3,6 +3,7 @@ package redisstore
 import (
 	"context"
 	"slices"
+	"sync"
 
 	"github.com/ratelimit/ratelimit/driver"
 )
@@ -37,10 +38,12 @@ func (s *Store) doByKey(ctx context.Context, action driver.Action, ops []driver.
 			break
 		}
 	}
-	if charged < len(parts) {
-		for _, p := range parts[:charged] {
-			s.giveBack(context.WithoutCancel(ctx), p.ops)
-		}
+	switch {
+	case charged == 0 || charged == len(parts):
+	case err != nil: // the caller has waited long enough
+		go s.giveBack(parts[:charged])
+	default:
+		s.giveBack(parts[:charged])
 	}
 	for _, p := range parts {
 		for i, index := range p.indexes {
@@ -69,15 +72,19 @@ func (s *Store) split(ops []driver.Op) (parts []part) {
 	return parts
 }
 
-// giveBack undoes a Take. If that fails, the charge stands, which is the safe side.
-func (s *Store) giveBack(ctx context.Context, ops []driver.Op) {
-	var refunds []driver.Op
-	for i := range ops {
-		if ops[i].Fits {
-			refunds = append(refunds, ops[i].Correction(0))
+// giveBack undoes Takes. If that fails, the charges stand, which is the safe side.
+func (s *Store) giveBack(parts []part) {
+	var wg sync.WaitGroup
+	for _, p := range parts {
+		var refunds []driver.Op
+		for i := range p.ops {
+			if p.ops[i].Fits {
+				refunds = append(refunds, p.ops[i].Correction(0))
+			}
+		}
+		if len(refunds) > 0 {
+			wg.Go(func() { _ = s.doAtOnce(context.Background(), driver.Adjust, refunds) })
 		}
 	}
-	if len(refunds) > 0 {
-		_ = s.doAtOnce(ctx, driver.Adjust, refunds)
-	}
+	wg.Wait()
 }

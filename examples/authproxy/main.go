@@ -10,8 +10,9 @@ import (
 	"net/http/httptest"
 	"net/url"
 	"os"
-	"path"
+	"slices"
 	"strings"
+	"unicode"
 
 	"github.com/redis/go-redis/v9"
 
@@ -22,30 +23,31 @@ import (
 
 var (
 	upstream  = flag.String("upstream", "", "the auth service's `URL` (default: a built-in stand-in)")
-	redisAddr = flag.String("redis", "", "the `address` of a Redis that replicas share (default: memory)")
+	redisAddr = flag.String("redis", "", "the `address` or URL of a Redis that replicas share (default: memory)")
 	trusted   = flag.String("trusted", "", "the `ranges` of proxies in front of this one")
 )
 
-// Each policy is named after the first part of its endpoint's path.
+// Each policy is named after its endpoint. While Redis is down, each replica counts alone.
 var policies = ratelimit.Policies{
 	"signup":  ratelimit.PerHour(3),
 	"token":   ratelimit.PerMinute(10),
 	"recover": ratelimit.PerHour(2),
 }
 
-// checks errs on the side of limiting, as the upstream may read a path more loosely
-// than we do: "/Token/", "//token", "/x/../token" and "/token;v=1" all count.
-func checks(r *http.Request) []ratelimit.Check {
-	for _, p := range []string{r.URL.Path, path.Clean("/" + r.URL.Path)} {
-		parts := strings.FieldsFunc(strings.ToLower(p), func(c rune) bool { return strings.ContainsRune(`/\;.`, c) })
-		if len(parts) == 0 {
-			continue
-		}
-		if _, sensitive := policies[parts[0]]; sensitive {
-			return []ratelimit.Check{{Policy: parts[0], Key: ratelimit.IPKeyFunc(r)}}
+// pathWords errs on the side of limiting, as the upstream may read a path more loosely
+// than we do: "/v1/Token/", "//token" and "/token;v=1" all have the word "token".
+func pathWords(r *http.Request) []string {
+	return strings.FieldsFunc(strings.ToLower(r.URL.Path), func(c rune) bool { return !unicode.IsLetter(c) })
+}
+
+func checks(r *http.Request) (checks []ratelimit.Check) {
+	words := pathWords(r)
+	for name := range policies {
+		if slices.Contains(words, name) {
+			checks = append(checks, ratelimit.Check{Policy: name, Key: ratelimit.IPKeyFunc(r)})
 		}
 	}
-	return nil
+	return checks
 }
 
 var audit = slog.New(slog.NewJSONHandler(os.Stdout, nil))
@@ -76,7 +78,11 @@ func main() {
 	}
 	var store ratelimit.Store = ratelimit.NewMemoryStore()
 	if *redisAddr != "" {
-		store = redisstore.New(redis.NewClient(&redis.Options{Addr: *redisAddr}), "authproxy")
+		options, err := redis.ParseURL(demo.RedisURL(*redisAddr))
+		if err != nil {
+			log.Fatal("-redis: pass host:port, or a URL such as redis://user:password@host:port")
+		}
+		store = redisstore.New(redis.NewClient(options), "authproxy")
 	}
 	limiter, err := ratelimit.NewLimiter(policies, ratelimit.WithStore(store))
 	if err != nil {

@@ -7,6 +7,7 @@ import (
 	"errors"
 	"fmt"
 	"runtime"
+	"slices"
 	"sync"
 	"time"
 
@@ -34,13 +35,20 @@ type Call struct {
 	one [1]driver.Op
 }
 
+// hasty reports whether the caller would give up before the timeout.
+func (c *Call) hasty(timeout time.Duration) bool {
+	deadline, has := c.ctx.Deadline()
+	return has && time.Until(deadline) < timeout
+}
+
 // A Queue sends calls to a server. It starts goroutines only while there are calls.
 type Queue struct {
 	// Send decides the calls, or sets the Err of those that it can't. An error that
 	// it returns fails them all. It may outlive its ctx.
 	Send func(ctx context.Context, calls []*Call) error
 	// SendNow, if set, is a Send that returns within about Timeout. A lone caller
-	// runs it itself, as handing the call to a goroutine would halve its speed.
+	// runs it itself, as handing the call to a goroutine would halve its speed; so
+	// that caller notices a cancellation only when the call ends.
 	SendNow func(ctx context.Context, calls []*Call) error
 	Timeout time.Duration
 	Lanes   int // how many batches may be under way at once
@@ -103,7 +111,7 @@ func (q *Queue) Do(ctx context.Context, action driver.Action, ops []driver.Op) e
 func (q *Queue) gaveUp(ctx context.Context) error {
 	q.mu.Lock()
 	defer q.mu.Unlock()
-	if q.silent {
+	if q.silent && errors.Is(ctx.Err(), context.DeadlineExceeded) {
 		return q.timeoutError()
 	}
 	return ctx.Err()
@@ -111,14 +119,16 @@ func (q *Queue) gaveUp(ctx context.Context) error {
 
 var errTimeout = errors.New("the server didn't answer")
 
-func (q *Queue) timeoutError() error { return fmt.Errorf("%w within %v", errTimeout, q.Timeout) }
+func (q *Queue) timeoutError() error {
+	return fmt.Errorf("%w within %v: it is down, unreachable or slow", errTimeout, q.Timeout)
+}
 
 func (q *Queue) add(call *Call) (b *batch, sendNow bool) {
 	q.mu.Lock()
 	defer q.mu.Unlock()
 	// Only in a quiet spell: a plain deadline can't tell a busy process from a dead
 	// server, and a connection that has just been used needs no dialling.
-	if q.busyLanes == 0 && q.SendNow != nil && time.Since(q.quietAt) < time.Second {
+	if q.busyLanes == 0 && q.SendNow != nil && time.Since(q.quietAt) < time.Second && !call.hasty(q.Timeout) {
 		q.busyLanes++
 		q.sentAt = time.Now()
 		return &batch{calls: []*Call{call}, answers: q.answers}, true
@@ -199,40 +209,14 @@ func (q *Queue) send(b *batch) bool {
 		close(b.done)
 		return true
 	}
-	ctx, cancel := context.WithCancel(context.Background())
-	defer cancel()
-	watchdog := time.AfterFunc(q.Timeout/ticks, func() {
-		if q.outwait(ctx) && q.end(b, q.timeoutError()) {
+	watch := newWatchdog(q.Timeout, func(cancel func()) {
+		if q.end(b, q.timeoutError()) {
 			cancel()
 			q.work(nil) // Send may be stuck for long, so take over its lane
 		}
 	})
-	defer watchdog.Stop()
-	return q.end(b, q.Send(ctx, wanted))
-}
-
-const ticks = 10
-
-// outwait reports whether the rest of the timeout passed before ctx was done. Time
-// in which this process was too busy to read a reply counts for little: with
-// thousands of goroutines runnable, a plain timer fires though the server is well.
-func (q *Queue) outwait(ctx context.Context) bool {
-	tick := q.Timeout / ticks
-	for left := q.Timeout - tick; left > 0; {
-		start := time.Now()
-		select {
-		case <-ctx.Done():
-			return false
-		case <-time.After(min(tick, left)):
-		}
-		runtime.Gosched() // a timer jumps the run queue; the reply's reader doesn't
-		if took := time.Since(start); took < 2*tick {
-			left -= took
-		} else {
-			left -= tick / 3
-		}
-	}
-	return true
+	defer watch.stop()
+	return q.end(b, q.Send(watch, wanted))
 }
 
 // end gives a batch its outcome, and reports whether it had none before.
@@ -243,7 +227,7 @@ func (q *Queue) end(b *batch, err error) bool {
 		return false
 	}
 	q.quietAt, q.silent = time.Time{}, errors.Is(err, errTimeout)
-	if err == nil {
+	if err == nil && slices.ContainsFunc(b.calls, func(call *Call) bool { return call.Err == nil }) {
 		if q.answers++; len(b.calls) == 1 && len(q.waiting) == 0 {
 			q.quietAt = time.Now()
 		}

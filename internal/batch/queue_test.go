@@ -64,9 +64,38 @@ func TestNobodyWaitsPastTheDeadlineForASilentServer(t *testing.T) {
 		if err := q.Do(hasty, driver.Take, fullBatch); !errors.Is(err, errTimeout) {
 			t.Errorf("a caller with a shorter deadline got %v, which wouldn't open the breaker", err)
 		}
+		gone, hangUp := context.WithCancel(t.Context())
+		time.AfterFunc(time.Millisecond, hangUp)
+		if err := q.Do(gone, driver.Take, fullBatch); !errors.Is(err, context.Canceled) {
+			t.Errorf("a caller that hung up got %v, which would open the breaker", err)
+		}
 		time.Sleep(2 * time.Hour) // the abandoned sends end
 		if q.mu.Lock(); q.busyLanes != 0 {
 			t.Errorf("%d lanes are still busy", q.busyLanes)
+		}
+	})
+}
+
+func TestOnlyAPatientCallerInAQuietSpellSendsForItself(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		q, queued := slowQueue(time.Millisecond)
+		var failure error
+		q.SendNow = func(_ context.Context, calls []*Call) error {
+			calls[0].Err = failure
+			return nil
+		}
+		hasty, cancel := context.WithTimeout(t.Context(), DefaultTimeout/2)
+		defer cancel()
+		for i, step := range []struct {
+			ctx     context.Context
+			failure error
+			queued  int64
+		}{{t.Context(), nil, 1}, {t.Context(), nil, 1}, {hasty, nil, 2}, {t.Context(), errors.New("EOF"), 2}, {t.Context(), nil, 3}} {
+			failure = step.failure
+			_ = q.Do(step.ctx, driver.Take, make([]driver.Op, 1))
+			if synctest.Wait(); queued.Load() != step.queued {
+				t.Errorf("step %d: %d calls were queued, want %d", i, queued.Load(), step.queued)
+			}
 		}
 	})
 }

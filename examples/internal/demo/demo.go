@@ -43,3 +43,11 @@ func Reply(w http.ResponseWriter, format string, args ...any) {
 	w.Header().Set("Content-Type", "text/plain; charset=utf-8")
 	_, _ = fmt.Fprintf(w, format+"\n", args...)
 }
+
+// RedisURL turns "host:port" into a URL, and leaves a URL as it is.
+func RedisURL(addr string) string {
+	if strings.Contains(addr, "://") {
+		return addr
+	}
+	return "redis://" + addr
+}
