@@ -45,7 +45,7 @@ func resolveUnlessResolved(resolver *clientip.Resolver, r *http.Request, scratch
 	if outer := clientip.Resolved(r.Context()); outer != nil && outer.Resolver.Trusts() {
 		return outer
 	}
-	resolver.ResolveRequest(scratch, r)
+	resolver.ResolveRequest(scratch, r, nil)
 	return scratch
 }
 

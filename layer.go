@@ -33,7 +33,7 @@ func (l *layer) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	if l.resolves {
 		resolved = new(resolvedRequest)
 		resolved.context.Context = r.Context()
-		l.resolver.ResolveRequest(&resolved.context.Client, r)
+		l.resolver.ResolveRequest(&resolved.context.Client, r, nil)
 		resolved.request = *r.WithContext(&resolved.context)
 		defer copyBack(r, &resolved.request)
 		r = &resolved.request

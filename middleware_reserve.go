@@ -58,6 +58,11 @@ func (m *middleware) serveReserved(w http.ResponseWriter, r *http.Request, next 
 	}
 	recorder := &statusRecorder{ResponseWriter: w}
 	next.ServeHTTP(recorder, r)
+	// Under gin, handlers write past the recorder. Taking that for a 200 would refund
+	// every failed login.
+	if inner, knows := w.(interface{ Status() int }); knows {
+		recorder.record(inner.Status())
+	}
 	recorder.record(http.StatusOK)
 	// A guesser that hangs up makes the handler fail with whatever status is refunded.
 	if !recorder.hijacked && !disconnected(ctx) && m.refundIf(recorder.status) {

@@ -4,7 +4,12 @@ import (
 	"fmt"
 	"net/http"
 	"net/http/httptest"
+	"os"
+	"slices"
+	"strings"
+	"syscall"
 	"testing"
+	"time"
 
 	"github.com/ratelimit/ratelimit/internal/testserver"
 )
@@ -78,7 +83,7 @@ func TestAuthProxyExample(t *testing.T) {
 	equal(t, "the upstream saw", r.body, "[203.0.113.7] [203.0.113.7]")
 	equal(t, "our header", fmt.Sprint(r.header.Values("X-RateLimit-Limit")), "[3]")
 	equal(t, "on another replica", second.tally(3, "POST /signup", client...), "2x200 1x429")
-	for _, path := range []string{"/signup", "//SignUp/", "/x/../%73ignup", "/signup;v=1", "/signup/..%2Fx"} {
+	for _, path := range []string{"/signup", "//SignUp/", "/x/../%73ignup", "/signup;v=1", "/signup/..%2Fx", "/token/../signup", "/../auth/signup", "/x/..;/signup", "/x%5c..%5csignup"} {
 		equal(t, path, first.do("POST "+path, client...).body, `{"endpoint":"signup","error":"over_request_rate_limit"}`)
 	}
 	equal(t, "another endpoint", first.tally(3, "POST /recover", client...), "2x200 1x429")
@@ -88,4 +93,41 @@ func TestAuthProxyExample(t *testing.T) {
 
 	alone, _ := runExample(t, "authproxy")
 	equal(t, "in memory", alone.tally(11, "POST /token"), "10x200 1x429")
+}
+
+func TestSaaSExample(t *testing.T) {
+	builtIn, err := os.ReadFile("../examples/saas/policies.txt")
+	noError(t, err)
+	dir, adminAddr := t.TempDir(), testserver.FreeAddr(t)
+	path := testserver.WriteFile(t, dir, "policies", string(builtIn))
+	c, process := runExample(t, "saas", "-admin-addr", adminAddr, "-policies", path, "-redis", testserver.Redis(t).Addr)
+	free, pro := []string{"Authorization", "Bearer free-token"}, []string{"Authorization", "Bearer pro-token"}
+
+	equal(t, "a late cost", c.tally(2, "POST /complete tokens=1500", free...), "1x200 1x429")
+	mentions(t, c.tally(20, "GET /", free...), "x429")
+	equal(t, "a larger plan", c.tally(20, "GET /", pro...), "20x200")
+	equal(t, "logins", c.tally(7, "POST /login user=admin&password=right")+" "+c.tally(6, "POST /login user=admin"), "7x200 5x401 1x429")
+	exports := make([]int, 3)
+	atOnce(3, func(i int) { exports[i] = c.do("GET /export", pro...).status })
+	equal(t, "exports", fmt.Sprint(slices.Sorted(slices.Values(exports))), "[200 200 429]")
+
+	stranger := newClient(t, "127.0.0.2", process.Addr)
+	mentions(t, stranger.tally(500, "GET /"), "x429")
+	equal(t, "health checks", stranger.tally(50, "GET /healthz"), "50x200")
+
+	for i, edit := range [][3]string{{"tenant  ", "tenant typo", "line 7"}, {"tenant  ", "tennant ", "is missing"}, {"100/s\n", "1/hour\n", "reloaded"}} {
+		testserver.WriteFile(t, dir, "policies", strings.Replace(string(builtIn), edit[0], edit[1], 1))
+		process.Signal(syscall.SIGHUP)
+		testserver.Eventually(t, 5*time.Second, edit[2], func() bool { return strings.Contains(process.Output(), edit[2]) })
+		c.do("GET /", pro...)
+		equal(t, "the tenant's other user", c.do("GET /", "Authorization", "Bearer pro-token2").status, []int{200, 200, 429}[i])
+	}
+
+	private := newClient(t, "127.0.0.1", adminAddr)
+	metrics := private.do("GET /metrics").body
+	mentions(t, metrics, `ratelimit_requests_total{policy="login",result="refused"} 1`)
+	equal(t, "the dry run is seen", strings.Contains(metrics, `policy="stricter",result="would_refuse"} 0`), false)
+	mentions(t, private.do("GET /debug/ratelimit/").body, "127.0.0.2")
+	mentions(t, private.do("POST /debug/ratelimit/ action=reset&key=user:admin").body, "has been reset")
+	equal(t, "freed", c.tally(1, "POST /login user=admin&password=right"), "1x200")
 }

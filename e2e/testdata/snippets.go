@@ -15,11 +15,16 @@ import (
 	"time"
 
 	"github.com/jackc/pgx/v5/pgxpool"
+	"github.com/prometheus/client_golang/prometheus"
 	"github.com/redis/go-redis/v9"
+	"go.opentelemetry.io/otel"
 	"golang.org/x/time/rate"
 
 	"github.com/ratelimit/ratelimit"
+	"github.com/ratelimit/ratelimit/admin"
+	"github.com/ratelimit/ratelimit/otellimit"
 	"github.com/ratelimit/ratelimit/pgstore"
+	"github.com/ratelimit/ratelimit/promlimit"
 	"github.com/ratelimit/ratelimit/redisstore"
 )
 

@@ -10,7 +10,7 @@ import (
 	"net/netip"
 )
 
-// A Client is a request's peer, and after [Resolver.Resolve] whoever is behind it.
+// A Client is a request's peer, and after [Resolver.ResolveRequest] whoever is behind it.
 // It is filled in place, as copying it would cost as much as parsing it.
 type Client struct {
 	Addr     netip.Addr // the zero Addr if there is none
@@ -83,13 +83,13 @@ func (c *Client) setPeer(r *http.Request) {
 }
 
 // ResolveRequest fills in the zero Client c. Options that res leaves unset are
-// those of the layer that resolved r before, if one did.
-func (res *Resolver) ResolveRequest(c *Client, r *http.Request) {
+// those of the layer that resolved r before, if one did. The visitor may be nil.
+func (res *Resolver) ResolveRequest(c *Client, r *http.Request, visit Visitor) {
 	if outer := Resolved(r.Context()); outer != nil {
 		res = res.inherit(outer.Resolver)
 	}
 	c.setPeer(r)
-	res.Resolve(c, r.Header, nil)
+	res.resolve(c, r.Header, visit)
 }
 
 // A Context carries a resolved client to the handlers below.

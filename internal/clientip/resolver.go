@@ -85,8 +85,8 @@ func (s Stop) String() string {
 // A Visitor is shown each entry that a walk reads, from the right.
 type Visitor func(entry string, addr netip.Addr, trusted bool)
 
-// Resolve changes c from a peer to the client behind it. The visitor may be nil.
-func (res *Resolver) Resolve(c *Client, header http.Header, visit Visitor) {
+// resolve changes c from a peer to the client behind it.
+func (res *Resolver) resolve(c *Client, header http.Header, visit Visitor) {
 	c.Resolver = res
 	if !res.trustsPeer(c) {
 		c.Stop = UntrustedPeer

@@ -1,0 +1,41 @@
+// Package routers shows the middleware under chi, gin and echo. Copy what you need.
+package routers
+
+import (
+	"net/http"
+
+	"github.com/gin-gonic/gin"
+	"github.com/go-chi/chi/v5"
+	"github.com/labstack/echo/v4"
+)
+
+// Chi takes net/http middleware as it is. Leave out chi's RealIP, which believes
+// any client's headers.
+func Chi(router chi.Router, limit func(http.Handler) http.Handler) { router.Use(limit) }
+
+// Gin adapts the middleware for router.Use.
+func Gin(limit func(http.Handler) http.Handler) gin.HandlerFunc {
+	return func(c *gin.Context) {
+		passed := false
+		limit(http.HandlerFunc(func(_ http.ResponseWriter, r *http.Request) {
+			passed, c.Request = true, r // r carries the resolved client
+			c.Next()
+		})).ServeHTTP(c.Writer, c.Request)
+		if !passed {
+			c.Abort() // or gin would run the handlers all the same
+		}
+	}
+}
+
+// Echo adapts the middleware for router.Use. With echo.WrapMiddleware, an error that
+// a handler returns is written too late for WithRefundIf, which would see a 200.
+func Echo(limit func(http.Handler) http.Handler) echo.MiddlewareFunc {
+	return func(next echo.HandlerFunc) echo.HandlerFunc {
+		return echo.WrapMiddleware(limit)(func(c echo.Context) error {
+			if err := next(c); err != nil {
+				c.Error(err)
+			}
+			return nil
+		})
+	}
+}

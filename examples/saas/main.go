@@ -1,0 +1,70 @@
+// Saas is a small API with every kind of limit. They are all in limits.go.
+package main
+
+import (
+	_ "embed"
+	"flag"
+	"fmt"
+	"log"
+	"net/http"
+	"os"
+	"path/filepath"
+
+	"github.com/prometheus/client_golang/prometheus"
+	"github.com/prometheus/client_golang/prometheus/promhttp"
+	"github.com/redis/go-redis/v9"
+
+	"github.com/ratelimit/ratelimit"
+	"github.com/ratelimit/ratelimit/examples/internal/demo"
+	"github.com/ratelimit/ratelimit/promlimit"
+	"github.com/ratelimit/ratelimit/redisstore"
+)
+
+var (
+	adminAddr = flag.String("admin-addr", "127.0.0.1:9090", "the `address` of /metrics and /debug/ratelimit/; keep it private")
+	redisAddr = flag.String("redis", "", "the `address` or URL of a Redis that replicas share (default: memory)")
+	trusted   = flag.String("trusted", "", "the `ranges` of proxies in front")
+	path      = flag.String("policies", "", "the policy `file` (default: a temporary copy of policies.txt)")
+
+	//go:embed policies.txt
+	builtInPolicies []byte
+)
+
+func main() {
+	if flag.Parse(); *path == "" {
+		*path = filepath.Join(must(os.MkdirTemp("", "saas-")), "policies.txt")
+		check(os.WriteFile(*path, builtInPolicies, 0o600))
+	}
+	var store ratelimit.Store = ratelimit.NewMemoryStore()
+	if *redisAddr != "" {
+		store = redisstore.New(redis.NewClient(must(redis.ParseURL(demo.RedisURL(*redisAddr)))), "saas")
+	}
+	limiter := must(ratelimit.NewLimiter(must(readPolicies(*path)), ratelimit.WithStore(store)))
+	check(promlimit.Register(prometheus.DefaultRegisterer, limiter))
+	reloadOnHangUp(limiter, *path)
+	public, status := withLimits(limiter, must(ratelimit.ParsePrefixes(*trusted)))
+
+	private := http.NewServeMux()
+	private.Handle("/metrics", promhttp.Handler())
+	private.Handle("/debug/ratelimit/", status)
+	go demo.ServeOn(*adminAddr, private, "See URL/debug/ratelimit/ and URL/metrics")
+
+	demo.Serve(http.MaxBytesHandler(public, 1<<20), fmt.Sprintf(`  curl -i -H 'Authorization: Bearer free-token' URL  # or pro-token
+  curl -i -H 'Authorization: Bearer free-token' -d tokens=1500 URL/complete  # the next is refused
+  curl -i -H 'Authorization: Bearer pro-token' URL/export  # two at a time
+  curl -i -d user=admin -d password=guess URL/login  # five, then locked; the password is "right"
+  for i in $(seq 500); do curl -s -o /dev/null -w '%%{http_code}\n' URL; done | sort | uniq -c  # the IP limit
+  $EDITOR %s && kill -HUP %d
+`, *path, os.Getpid()))
+}
+
+func check(err error) {
+	if err != nil {
+		log.Fatal(err)
+	}
+}
+
+func must[T any](value T, err error) T {
+	check(err)
+	return value
+}

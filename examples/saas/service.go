@@ -1,0 +1,67 @@
+package main
+
+import (
+	"context"
+	"net/http"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/ratelimit/ratelimit/examples/internal/demo"
+)
+
+// This file stands for the service itself. It knows nothing of limits.
+
+type (
+	user    struct{ id, plan, tenant string }
+	userKey struct{}
+)
+
+var usersByToken = map[string]user{
+	"free-token": {"1", "free", "small"},
+	"pro-token":  {"2", "pro", "large"},
+	"pro-token2": {"3", "pro", "large"},
+}
+
+func userOf(r *http.Request) user { return r.Context().Value(userKey{}).(user) }
+
+func authenticate(next http.Handler) http.Handler {
+	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		u, known := usersByToken[strings.TrimPrefix(r.Header.Get("Authorization"), "Bearer ")]
+		if !known {
+			http.Error(w, "unknown token", http.StatusUnauthorized)
+			return
+		}
+		next.ServeHTTP(w, r.WithContext(context.WithValue(r.Context(), userKey{}, u)))
+	})
+}
+
+var healthz, hello = demo.Say("ok"), demo.Say("hello")
+
+func loginName(r *http.Request) string {
+	return strings.ToLower(strings.TrimSpace(r.PostFormValue("user")))
+}
+
+func login(w http.ResponseWriter, r *http.Request) {
+	if loginName(r) != "admin" || r.PostFormValue("password") != "right" {
+		http.Error(w, "wrong user or password", http.StatusUnauthorized)
+		return
+	}
+	demo.Reply(w, "welcome")
+}
+
+// complete pretends to run a language model, and returns the tokens that it used.
+func complete(w http.ResponseWriter, r *http.Request) int {
+	asked, _ := strconv.Atoi(r.FormValue("tokens"))
+	used := min(max(asked, 10), 100_000)
+	demo.Reply(w, "used %d tokens", used)
+	return used
+}
+
+func export(w http.ResponseWriter, r *http.Request) {
+	select {
+	case <-time.After(2 * time.Second):
+		demo.Reply(w, "exported")
+	case <-r.Context().Done():
+	}
+}
