@@ -104,5 +104,7 @@ func allowRows(*round) []row {
 		{name: "1,024 keys, 2 goroutines", warmUp: 4096, calls: million, callers: 2, contenders: allowing(plenty, keys(1024))},
 		{name: "1M keys", warmUp: million, calls: million, contenders: allowing(100, twice)},
 		{name: "All keys new", calls: million, contenders: allowing(100, keys(million))},
+		{name: "Floor: a clock read, a hash, a lock", calls: million, contenders: []contender{floor(keys(1))}},
+		{name: "Floor at 1M keys: one cache miss too", warmUp: million, calls: million, contenders: []contender{floor(twice)}},
 	}
 }

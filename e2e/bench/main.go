@@ -64,6 +64,8 @@ type table struct {
 var tables = []table{
 	{"Middleware", middlewareRows},
 	{"Allow", allowRows},
+	{"Features", featureRows},
+	{"Methods", methodRows},
 	{"Redis", redisRows},
 	{"Redis Cluster", clusterRows},
 	{"PostgreSQL", postgresRows},

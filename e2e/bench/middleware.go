@@ -28,8 +28,11 @@ func (s *sink) Header() http.Header         { return s.header }
 func (s *sink) Write(b []byte) (int, error) { return len(b), nil }
 func (s *sink) WriteHeader(int)             {}
 
+// Traffic gives the request for each call.
+type traffic func(i int) *http.Request
+
 // serving times middleware on the requests in turn.
-func serving(name string, requests []*http.Request, newMiddleware func(*round) middleware) contender {
+func serving(name string, requests traffic, newMiddleware func(*round) middleware) contender {
 	return contender{name, func(r *round) func() call {
 		limit := newMiddleware(r)
 		return func() call {
@@ -38,7 +41,7 @@ func serving(name string, requests []*http.Request, newMiddleware func(*round) m
 			return func(i int) bool {
 				clear(w.header)
 				w.served = false
-				handler.ServeHTTP(w, requests[i%len(requests)])
+				handler.ServeHTTP(w, requests(i))
 				return w.served
 			}
 		}
@@ -46,7 +49,7 @@ func serving(name string, requests []*http.Request, newMiddleware func(*round) m
 }
 
 // newRequests returns n requests with the context and headers that a server gives them.
-func newRequests(n int, edit func(r *http.Request, i int)) []*http.Request {
+func newRequests(n int, edit func(r *http.Request, i int)) traffic {
 	ctx := context.WithValue(context.Background(), http.ServerContextKey, &http.Server{})
 	ctx = context.WithValue(ctx, http.LocalAddrContextKey, &net.TCPAddr{IP: net.IPv4(127, 0, 0, 1), Port: 8080})
 	requests := make([]*http.Request, n)
@@ -58,19 +61,19 @@ func newRequests(n int, edit func(r *http.Request, i int)) []*http.Request {
 		edit(r, i)
 		requests[i] = r
 	}
-	return requests
+	return func(i int) *http.Request { return requests[i%n] }
 }
 
 func ipv4(i int) string { return fmt.Sprintf("%d.%d.%d.%d", 200+i>>24, i>>16&255, i>>8&255, i&255) }
 
-func ours(requests []*http.Request, policy ratelimit.Policy, opts ...ratelimit.Option) contender {
+func ours(requests traffic, policy ratelimit.Policy, opts ...ratelimit.Option) contender {
 	return serving("ratelimit", requests, func(*round) middleware {
 		return ratelimit.Middleware(ratelimit.InMemory(policy), opts...)
 	})
 }
 
 // httprateBehind is httprate as its README sets it up, after chi has found the client.
-func httprateBehind(resolve middleware, requests []*http.Request, limit int) contender {
+func httprateBehind(resolve middleware, requests traffic, limit int) contender {
 	return serving("httprate", requests, func(*round) middleware {
 		limiter := httprate.LimitBy(limit, time.Hour, func(r *http.Request) (string, error) {
 			return httprate.CanonicalizeIP(chimiddleware.GetClientIP(r.Context())), nil
@@ -80,13 +83,13 @@ func httprateBehind(resolve middleware, requests []*http.Request, limit int) con
 }
 
 // plainHTTPRate is httprate's shortest and fastest set-up.
-func plainHTTPRate(requests []*http.Request, limit int) contender {
+func plainHTTPRate(requests traffic, limit int) contender {
 	return serving("httprate.LimitByIP", requests, func(*round) middleware {
 		return httprate.LimitByIP(limit, time.Hour) //nolint:staticcheck // deprecated, but faster than what replaces it
 	})
 }
 
-func byAddress(requests []*http.Request, limit int) []contender {
+func byAddress(requests traffic, limit int) []contender {
 	return []contender{
 		ours(requests, ratelimit.PerHour(limit)),
 		httprateBehind(chimiddleware.ClientIPFromRemoteAddr, requests, limit),
@@ -125,6 +128,7 @@ func middlewareRows(*round) []row {
 			httprateBehind(chimiddleware.ClientIPFromXFF("10.0.0.0/8"), proxied, perClient),
 		}},
 	}
+	rows = append(rows, row{name: "Floor: a clock read, a hash, a lock, three headers", contenders: []contender{serving("floor", v4, headerFloor)}})
 	for i := range rows {
 		rows[i].warmUp, rows[i].calls = 4*clients, middlewareCalls
 	}
