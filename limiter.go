@@ -221,7 +221,7 @@ func tighter(a, b *driver.Op) bool {
 	if a.Fits != b.Fits {
 		return b.Fits
 	}
-	if leftA, leftB := a.Remaining()/a.Cost, b.Remaining()/b.Cost; leftA != leftB {
+	if leftA, leftB := a.Remaining()/a.Cost, b.Remaining()/b.Cost; leftA+leftB > 0 {
 		return leftA < leftB
 	}
 	return a.Wait() > b.Wait()

@@ -62,12 +62,19 @@ type middleware struct {
 }
 
 func (m *middleware) serve(w http.ResponseWriter, r *http.Request, next http.Handler, resolved *resolvedRequest) {
-	checks := m.appendChecks(make([]Check, 0, 2), r, resolved.client(r, new(clientip.Client)))
+	checks := make([]Check, 0, 1)
+	if len(m.policies) > 1 || m.checks != nil { // clearing the larger one is slow
+		checks = make([]Check, 0, usualChecks)
+	}
+	checks = m.appendChecks(checks, r, resolved.client(r, new(clientip.Client)))
 	var d Decision
 	var now int64
 	var err error
 	var reservation *Reservation
 	switch {
+	case m.reserver != nil && m.direct != nil:
+		reservation, err = m.direct.Reserve(r.Context(), checks...)
+		d = reservation.Decision
 	case m.reserver != nil:
 		if reservation, err = m.reserver.Reserve(r.Context(), slices.Clone(checks)...); reservation != nil {
 			d = reservation.Decision

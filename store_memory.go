@@ -108,23 +108,43 @@ func (s *MemoryStore) take(op *driver.Op) {
 }
 
 func (s *MemoryStore) do(action driver.Action, ops []driver.Op) {
-	hashes, held := make([]uint64, 0, usualChecks), make([]int, 0, usualChecks)
-	for i := range ops {
-		hash := ops[i].Rule.Hash(ops[i].Key)
-		hashes, held = append(hashes, hash), append(held, s.shardIndex(hash))
+	if action == driver.Take && len(ops) == 1 {
+		s.take(&ops[0])
+		return
 	}
-	slices.Sort(held) // one order for all callers, or they could deadlock
-	held = slices.Compact(held)
+	type place struct {
+		hash uint64
+		slot int
+	}
+	places, held := make([]place, 0, usualChecks), make([]int, 0, usualChecks)
+	for i := range ops {
+		if op := &ops[i]; i > 0 && op.Key == ops[i-1].Key {
+			places = append(places, place{hash: op.Rule.Rehash(places[i-1].hash, ops[i-1].Rule)})
+		} else {
+			places = append(places, place{hash: op.Rule.Hash(op.Key)})
+			held = append(held, s.shardIndex(places[i].hash))
+		}
+	}
+	if len(held) > 1 {
+		slices.Sort(held) // one order for all callers, or they could deadlock
+		held = slices.Compact(held)
+	}
 	for _, i := range held {
 		s.shards[i].Lock()
 	}
-	for i, hash := range hashes {
-		s.shards[s.shardIndex(hash)].Load(hash, &ops[i].State)
+	now := s.now()
+	for i, p := range places {
+		places[i].slot = s.shards[s.shardIndex(p.hash)].Load(p.hash, &ops[i].State)
 	}
-	driver.Apply(action, ops, s.now())
-	for i, hash := range hashes {
-		shard := &s.shards[s.shardIndex(hash)]
-		s.save(shard, hash, shard.Load(hash, new(driver.State)), action, &ops[i]) // saving one op can move the next
+	driver.Apply(action, ops, now)
+	moved := false // adding or removing an entry moves others
+	for i, p := range places {
+		shard := &s.shards[s.shardIndex(p.hash)]
+		if moved {
+			p.slot = shard.Load(p.hash, new(driver.State))
+		}
+		moved = moved || p.slot < 0 || ops[i].Used == 0
+		s.save(shard, p.hash, p.slot, action, &ops[i])
 	}
 	for _, i := range held {
 		s.shards[i].Unlock()

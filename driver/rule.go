@@ -65,7 +65,7 @@ var nameSeed, keySeed = maphash.MakeSeed(), maphash.MakeSeed()
 // Compile returns the rule, ready for use.
 func (r Rule) Compile() *Rule {
 	r.shape = packShape(r.Algorithm, r.Tokens, int64(r.Period))
-	r.nameHash = maphash.String(nameSeed, r.Name)
+	r.nameHash = maphash.String(nameSeed, r.Name) &^ 0xff
 	r.window = r.Period
 	if r.Algorithm == Bucket {
 		r.limitTag = uint64(r.Limit % limitTagModulus)
@@ -75,8 +75,12 @@ func (r Rule) Compile() *Rule {
 }
 
 // Hash identifies the key's state within this process. It is seeded, so
-// clients can't choose keys that collide.
+// clients can't choose keys that collide. Its low byte depends on the key alone, so
+// a store that shards by it keeps one key's policies together.
 func (r *Rule) Hash(key string) uint64 { return maphash.String(keySeed, key) ^ r.nameHash }
+
+// Rehash is Hash for a key whose hash under another rule is known.
+func (r *Rule) Rehash(hash uint64, other *Rule) uint64 { return hash ^ other.nameHash ^ r.nameHash }
 
 // wrote reports whether s was last written under a rule that counts like r.
 func (r *Rule) wrote(s *State) bool {

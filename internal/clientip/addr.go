@@ -1,6 +1,7 @@
 package clientip
 
 import (
+	"encoding/binary"
 	"net/netip"
 	"strings"
 )
@@ -8,7 +9,13 @@ import (
 // Parse reads an address that may have a port, brackets or a zone, and unmaps it.
 // It returns the zero Addr for anything else. If s holds the address's canonical
 // form, that is returned too, which saves formatting it.
+//
+// A proxied request has three addresses, and netip took a third of the middleware's
+// time over them, so the usual forms are read here. A fuzz test holds the two equal.
 func Parse(s string) (addr netip.Addr, text string) {
+	if addr, end := leadingIPv4(s); end > 0 && (end == len(s) || isPort(s[end:])) {
+		return addr, s[:end]
+	}
 	// The longest address, zone and port; and netip copies bad input into errors.
 	if s == "" || len(s) > 128 {
 		return netip.Addr{}, ""
@@ -18,31 +25,76 @@ func Parse(s string) (addr netip.Addr, text string) {
 		if end < 0 || end < len(s)-1 && !isPort(s[end+1:]) {
 			return netip.Addr{}, ""
 		}
-		return parseIPv6(s[1:end]), ""
+		s = s[1:end]
 	}
-	if colon := strings.IndexByte(s, ':'); colon >= 0 {
-		if !isPort(s[colon:]) {
-			return parseIPv6(s), ""
+	return parseIPv6(s).Unmap(), ""
+}
+
+// leadingIPv4 reads the address that s starts with. Its end is 0 if there is none.
+func leadingIPv4(s string) (addr netip.Addr, end int) {
+	var bits uint32
+	for field := range 4 {
+		if field > 0 {
+			if end >= len(s) || s[end] != '.' {
+				return netip.Addr{}, 0
+			}
+			end++
 		}
-		s = s[:colon]
+		if end >= len(s) || s[end]-'0' > 9 {
+			return netip.Addr{}, 0
+		}
+		octet := uint32(s[end] - '0')
+		for end++; octet > 0 && end < len(s) && s[end]-'0' <= 9; end++ { // nothing may follow a leading zero
+			if octet = octet*10 + uint32(s[end]-'0'); octet > 255 {
+				return netip.Addr{}, 0
+			}
+		}
+		bits = bits<<8 | octet
 	}
-	addr, err := netip.ParseAddr(s)
-	if err != nil {
-		return netip.Addr{}, ""
-	}
-	return addr, s
+	return netip.AddrFrom4([4]byte{byte(bits >> 24), byte(bits >> 16), byte(bits >> 8), byte(bits)}), end
 }
 
 func parseIPv6(s string) netip.Addr {
+	if addr := eightGroups(s); addr.IsValid() {
+		return addr
+	}
 	// Cut here, as netip would intern every zone that a client invents.
 	if zone := strings.IndexByte(s, '%'); 0 <= zone && zone < len(s)-1 {
 		s = s[:zone]
 	}
-	addr, err := netip.ParseAddr(s)
-	if err != nil || addr.Is4() {
-		return netip.Addr{}
+	if addr, err := netip.ParseAddr(s); err == nil && !addr.Is4() {
+		return addr
 	}
-	return addr.Unmap()
+	return netip.Addr{}
+}
+
+// hexValues has each hex digit's value plus one, and 0 for any other byte.
+var hexValues = [256]uint8{
+	'0': 1, 2, 3, 4, 5, 6, 7, 8, 9, 10,
+	'A': 11, 12, 13, 14, 15, 16,
+	'a': 11, 12, 13, 14, 15, 16,
+}
+
+// eightGroups reads an IPv6 address that is written in full, as clients' mostly are.
+func eightGroups(s string) netip.Addr {
+	var high, low uint64
+	i := 0
+	for groups := 1; ; groups++ {
+		var group uint64
+		start := i
+		for ; i < len(s) && hexValues[s[i]] != 0; i++ {
+			group = group<<4 + uint64(hexValues[s[i]]) - 1
+		}
+		if i == start || i-start > 4 || (i == len(s)) != (groups == 8) || i < len(s) && s[i] != ':' {
+			return netip.Addr{}
+		}
+		if high, low, i = high<<16|low>>48, low<<16|group, i+1; groups == 8 {
+			var bytes [16]byte
+			binary.BigEndian.PutUint64(bytes[:], high)
+			binary.BigEndian.PutUint64(bytes[8:], low)
+			return netip.AddrFrom16(bytes)
+		}
+	}
 }
 
 // isPort reports whether s is a colon and a port number.

@@ -31,48 +31,42 @@ func (c *Client) String() string {
 // NoAddressKey is the one key of all peers that have no IP address.
 const NoAddressKey = "unknown"
 
-var (
-	nat64     = netip.MustParsePrefix("64:ff9b::/96")
-	sixToFour = netip.MustParsePrefix("2002::/16")
-)
-
 // Key returns the block of addresses that the client can choose from.
 func (c *Client) Key() string {
 	if c.text != "" {
 		return c.text
 	}
-	length := cmp.Or(c.Resolver.IPv6Bits, 64)
-	switch {
-	case !c.Addr.Is6():
+	if !c.Addr.Is6() {
 		return cmp.Or(c.String(), NoAddressKey)
-	case nat64.Contains(c.Addr): // one /64 would hold the whole IPv4 internet
-		bytes := c.Addr.As16()
-		return netip.AddrFrom4([4]byte(bytes[12:])).String()
-	case sixToFour.Contains(c.Addr): // one IPv4 address owns the /48
-		length = min(length, 48)
 	}
-	if length == 64 {
-		return network64(c.Addr)
+	bytes, length := c.Addr.As16(), cmp.Or(c.Resolver.IPv6Bits, 64)
+	high := binary.BigEndian.Uint64(bytes[:])
+	switch {
+	case high == 0x64_ff9b<<32 && [4]byte(bytes[8:]) == [4]byte{}: // NAT64: one /64 would hold the whole IPv4 internet
+		return netip.AddrFrom4([4]byte(bytes[12:])).String()
+	case high>>48 == 0x2002: // 6to4: one IPv4 address owns the /48
+		length = min(length, 48)
+	case length == 64:
+		return network64(high)
 	}
 	network, _ := c.Addr.Prefix(length) // length is in range
 	return network.String()
 }
 
-// network64 prints the /64 of addr as netip does, in a fifth of the time: the
-// longest run of zeros, which "::" stands for, is always the one at the end.
-func network64(addr netip.Addr) string {
-	bytes := addr.As16()
-	key := make([]byte, 0, len("ffff:ffff:ffff:ffff::/64"))
-	for rest := binary.BigEndian.Uint64(bytes[:]); rest != 0; rest <<= 16 {
-		if len(key) > 0 {
-			key = append(key, ':')
-		}
-		group := uint16(rest >> 48)
+// network64 prints a /64 as netip does, in a fifth of the time: the longest run of
+// zeros, which "::" stands for, is always the one at the end.
+func network64(high uint64) string {
+	var key [32]byte
+	n := 0
+	for ; high != 0; high <<= 16 {
+		group := uint16(high >> 48)
 		for shift := (bits.Len16(group|1) - 1) &^ 3; shift >= 0; shift -= 4 {
-			key = append(key, "0123456789abcdef"[group>>shift&15])
+			key[n], n = "0123456789abcdef"[group>>uint(shift)&15], n+1
 		}
+		key[n], n = ':', n+1
 	}
-	return string(append(key, "::/64"...))
+	n = max(0, n-1)
+	return string(key[:n+copy(key[n:], "::/64")])
 }
 
 func (c *Client) setPeer(r *http.Request) {

@@ -1,14 +1,26 @@
 package clientip
 
 import (
+	"encoding/binary"
 	"errors"
 	"fmt"
+	"math"
 	"net/netip"
 	"slices"
 )
 
 // A Set holds prefixes, sorted and disjoint, for a binary search.
-type Set struct{ prefixes []netip.Prefix }
+type Set struct {
+	ipv4 []ipv4Range // as integers, which compare several times as fast
+	ipv6 []netip.Prefix
+}
+
+type ipv4Range struct{ first, last uint32 }
+
+func ipv4Bits(addr netip.Addr) uint32 {
+	bytes := addr.As4()
+	return binary.BigEndian.Uint32(bytes[:])
+}
 
 // Normalize unmaps and masks a prefix, so that it can contain what [Parse] returns.
 func Normalize(p netip.Prefix) (netip.Prefix, error) {
@@ -34,27 +46,39 @@ func NewSet(prefixes []netip.Prefix) (*Set, error) {
 		}
 	}
 	slices.SortFunc(sorted, netip.Prefix.Compare)
-	disjoint := sorted[:0]
+	set := new(Set)
 	for _, p := range sorted {
-		if n := len(disjoint); n == 0 || !disjoint[n-1].Contains(p.Addr()) {
-			disjoint = append(disjoint, p)
+		switch {
+		case set.Contains(p.Addr()): // inside a wider one, which sorts first
+		case p.Addr().Is4():
+			first := ipv4Bits(p.Addr())
+			set.ipv4 = append(set.ipv4, ipv4Range{first, first | math.MaxUint32>>p.Bits()})
+		default:
+			set.ipv6 = append(set.ipv6, p)
 		}
 	}
-	return &Set{disjoint}, nil
+	return set, nil
 }
 
 // Contains reports whether a prefix holds addr. A nil Set is empty.
 func (s *Set) Contains(addr netip.Addr) bool {
-	if s == nil || len(s.prefixes) == 0 {
+	if s == nil {
 		return false
 	}
-	candidates := s.prefixes
-	for len(candidates) > 1 {
-		if mid := len(candidates) / 2; addr.Compare(candidates[mid].Addr()) < 0 {
-			candidates = candidates[:mid]
-		} else {
-			candidates = candidates[mid:]
+	if !addr.Is4() {
+		i, found := slices.BinarySearchFunc(s.ipv6, addr, func(p netip.Prefix, addr netip.Addr) int { return p.Addr().Compare(addr) })
+		return found || i > 0 && s.ipv6[i-1].Contains(addr)
+	}
+	bits, ranges := ipv4Bits(addr), s.ipv4
+	for len(ranges) > 0 && ranges[0].first <= bits && bits <= ranges[len(ranges)-1].last {
+		switch mid := len(ranges) / 2; {
+		case bits <= ranges[0].last:
+			return true
+		case bits < ranges[mid].first:
+			ranges = ranges[:mid]
+		default:
+			ranges = ranges[mid:]
 		}
 	}
-	return candidates[0].Contains(addr)
+	return false
 }
