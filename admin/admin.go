@@ -118,6 +118,10 @@ func (h *handler) act(r *http.Request, p *page) (err error) {
 	switch form.Action {
 	case "lookup", "reset":
 		p.Lookup, err = h.lookUp(r.Context(), form.Key, form.Policy, form.Action == "reset")
+		// Logs have a client's exact address, but its key may be its network.
+		if network := addressKey(r, form.Key); err == nil && len(p.Lookup.Usage) == 0 && network != form.Key {
+			p.Lookup, err = h.lookUp(r.Context(), network, form.Policy, form.Action == "reset")
+		}
 		return err
 	case "resolve":
 		pasted, err := pastedRequest(r, form.Peer, form.Header)

@@ -143,7 +143,9 @@ func TestLookUpAndReset(t *testing.T) {
 			f.want(what, c.w.Code, c.status)
 		}
 		f.want("as pasted", f.json("action=lookup&key=+user:42%0A").Lookup.Usage, spent)
-		f.want("reset", *f.json(reset).Lookup, "{user:42 "+spent+" true}")
+		f.want("reset", *f.json(reset).Lookup, "{user:42 "+spent+" true has been reset. This is how it stood before}")
+		f.call(2, "", "2001:db8:1:2::/64")
+		f.want("by an exact IPv6 address", f.json("action=reset&key=2001:DB8:1:2::5").Lookup.Usage, spent)
 		f.want("afterwards", f.json("action=lookup&policy=default&key=user:42").Lookup.Usage, "[]")
 	})
 }

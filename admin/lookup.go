@@ -21,6 +21,7 @@ type lookup struct {
 	// reset, what it had spent.
 	Usage []usage `json:"usage"`
 	Reset bool    `json:"reset"`
+	Note  string  `json:"note"`
 }
 
 type usage struct {
@@ -50,7 +51,7 @@ func (h *handler) lookUp(ctx context.Context, key, policy string, reset bool) (*
 	case len(names) > maxLookupPolicies:
 		return nil, fmt.Errorf("there are over %d policies; choose one", maxLookupPolicies)
 	}
-	found := &lookup{Usage: []usage{}, Reset: reset}
+	found := &lookup{Usage: []usage{}, Reset: reset, Note: "has spent this. Plans of one policy show the same usage, each by its own limit"}
 	found.Key, _ = h.describeKey(key)
 	var checks []ratelimit.Check
 	for _, name := range names {
@@ -67,6 +68,10 @@ func (h *handler) lookUp(ctx context.Context, key, policy string, reset bool) (*
 		if err := h.limiter.Reset(ctx, checks...); err != nil {
 			return nil, err
 		}
+		found.Note = "has been reset. This is how it stood before"
+	}
+	if len(found.Usage) == 0 {
+		found.Note = `has nothing spent. If you expected something, check the key's form, such as "user:42" or "header:…". Dry runs aren't shown`
 	}
 	return found, nil
 }

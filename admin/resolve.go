@@ -46,6 +46,15 @@ func resolverOf(viewer *http.Request) *clientip.Resolver {
 	return clientip.Of(viewer, new(clientip.Client)).Resolver
 }
 
+// addressKey returns the key of a client with this address, or else the text as it is.
+func addressKey(viewer *http.Request, text string) string {
+	client := clientip.Client{Resolver: resolverOf(viewer)}
+	if client.Addr, _ = clientip.Parse(text); !client.Addr.IsValid() {
+		return text
+	}
+	return client.Key()
+}
+
 // explain runs the resolver that stands above the page on a request.
 func explain(viewer, r *http.Request) resolution {
 	resolver := resolverOf(viewer)

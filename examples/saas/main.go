@@ -51,7 +51,7 @@ func main() {
 
 	demo.Serve(http.MaxBytesHandler(public, 1<<20), fmt.Sprintf(`  curl -i -H 'Authorization: Bearer free-token' URL  # or pro-token
   curl -i -H 'Authorization: Bearer free-token' -d tokens=1500 URL/complete  # the next is refused
-  curl -i -H 'Authorization: Bearer pro-token' URL/export  # two at a time
+  for i in 1 2 3; do curl -H 'Authorization: Bearer pro-token' URL/export & done; wait  # two at a time
   curl -i -d user=admin -d password=guess URL/login  # five, then locked; the password is "right"
   for i in $(seq 500); do curl -s -o /dev/null -w '%%{http_code}\n' URL; done | sort | uniq -c  # the IP limit
   $EDITOR %s && kill -HUP %d
