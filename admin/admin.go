@@ -15,10 +15,12 @@ import (
 	"fmt"
 	"html/template"
 	"net/http"
+	"slices"
 	"strings"
 	"time"
 
 	"github.com/ratelimit/ratelimit"
+	"github.com/ratelimit/ratelimit/internal/tally"
 )
 
 const maxFormBytes = 256 << 10
@@ -50,6 +52,7 @@ func New(limiter *ratelimit.PolicyLimiter, opts ...Option) http.Handler {
 		panic("admin: New: the limiter is nil; pass one")
 	}
 	h := &handler{limiter: limiter, started: time.Now(), label: func(string) string { return "" }}
+	h.history.Limiter = limiter
 	for _, opt := range opts {
 		opt(h)
 	}
@@ -61,7 +64,7 @@ type handler struct {
 	limiter *ratelimit.PolicyLimiter
 	label   func(key string) string
 	started time.Time
-	history history
+	history tally.ByPolicy[series]
 	refused topKeys
 }
 
@@ -74,6 +77,7 @@ type page struct {
 	Store       storeStatus   `json:"store"`
 	Policies    []policyStats `json:"policies"`
 	MostRefused []refusedKey  `json:"most_refused"`
+	Refusals    int64         `json:"recent_refusals"` // by all keys, over the same time
 	ClientIP    resolution    `json:"client_ip"`
 
 	Form struct{ Action, Key, Policy, Peer, Header string } `json:"-"`
@@ -101,7 +105,8 @@ func (h *handler) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 		p.Error, status = "use GET or POST", http.StatusMethodNotAllowed
 	}
 	now, store := time.Since(h.started), h.limiter.Status()
-	p.Policies, p.MostRefused = h.history.of(h.limiter.Policies(), now), h.refused.list(now)
+	p.Policies = h.policyStats(now)
+	p.MostRefused, p.Refusals = h.refused.list(now)
 	if p.Store = (storeStatus{store.Shared, store.Err == nil, "", store.Keys, store.Evictions}); store.Err != nil {
 		p.Store.Error = store.Err.Error()
 	}
@@ -114,13 +119,14 @@ func (h *handler) act(r *http.Request, p *page) (err error) {
 	}
 	field := func(name string) string { return strings.TrimSpace(r.PostForm.Get(name)) }
 	form := &p.Form
-	form.Action, form.Key, form.Policy, form.Peer, form.Header = field("action"), field("key"), field("policy"), field("peer"), field("header")
+	form.Action, form.Key, form.Policy, form.Peer, form.Header = field("action"), r.PostForm.Get("key"), field("policy"), field("peer"), field("header")
 	switch form.Action {
 	case "lookup", "reset":
-		p.Lookup, err = h.lookUp(r.Context(), form.Key, form.Policy, form.Action == "reset")
-		// Logs have a client's exact address, but its key may be its network.
-		if network := addressKey(r, form.Key); err == nil && len(p.Lookup.Usage) == 0 && network != form.Key {
-			p.Lookup, err = h.lookUp(r.Context(), network, form.Policy, form.Action == "reset")
+		// A key may be pasted with spaces, and logs have an address where the key is its network.
+		for _, key := range slices.Compact([]string{form.Key, field("key"), addressKey(r, field("key"))}) {
+			if p.Lookup, err = h.lookUp(r.Context(), key, form.Policy, form.Action == "reset"); err != nil || len(p.Lookup.Usage) > 0 {
+				break
+			}
 		}
 		return err
 	case "resolve":

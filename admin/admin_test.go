@@ -78,6 +78,11 @@ func TestCountsAndPlots(t *testing.T) {
 		f.want("the store", p.Store, "{false true  2 1}")
 		f.want("refused", len(p.MostRefused), "2")
 
+		enforced := ratelimit.Policies{"default": ratelimit.Per(2, 24*time.Hour), "trial": ratelimit.Per(1, 24*time.Hour)}
+		f.want("SetPolicies", f.limiter.SetPolicies(enforced), "<nil>")
+		f.call(10, "trial", "k")
+		f.want("once enforced", f.json("").MostRefused[0].Result, "refused")
+
 		time.Sleep(20 * time.Minute)
 		p = f.json("")
 		f.want("later", []any{p.Policies[0].counts, p.Policies[0].Recent == [steps]counts{}, p.MostRefused}, "[{3 3 0} true []]")
@@ -117,7 +122,8 @@ func TestTheMostRefusedAreFoundInBoundedMemory(t *testing.T) {
 			t.Fatalf("%d keys are held", len(top.current))
 		}
 	}
-	if first := top.list(0)[0]; first.Label != "heavy" || first.AtLeast > 1000 || first.AtLeast < 800 {
+	keys, total := top.list(0)
+	if first := keys[0]; total != 100_000 || first.Label != "heavy" || first.AtLeast > 1000 || first.AtLeast < 800 {
 		t.Errorf("got %+v, want heavy with up to 1,000", first)
 	}
 }
@@ -144,6 +150,8 @@ func TestLookUpAndReset(t *testing.T) {
 		}
 		f.want("as pasted", f.json("action=lookup&key=+user:42%0A").Lookup.Usage, spent)
 		f.want("reset", *f.json(reset).Lookup, "{user:42 "+spent+" true has been reset. This is how it stood before}")
+		f.call(2, "", "user:42 ")
+		f.want("a key with a space", f.json("action=reset&key=user:42+").Lookup.Usage, spent)
 		f.call(2, "", "2001:db8:1:2::/64")
 		f.want("by an exact IPv6 address", f.json("action=reset&key=2001:DB8:1:2::5").Lookup.Usage, spent)
 		f.want("afterwards", f.json("action=lookup&policy=default&key=user:42").Lookup.Usage, "[]")

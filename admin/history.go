@@ -17,7 +17,7 @@ const steps, step = 60, 10 * time.Second
 
 func (h *handler) observe(_ context.Context, e ratelimit.Event) {
 	now := time.Since(h.started)
-	if h.history.seriesOf(e.Policy).add(e.Result, now); e.Result != ratelimit.Allowed {
+	if h.history.Of(e.Policy).add(e.Result, now); e.Result != ratelimit.Allowed {
 		h.refused.add(&e, now, h.describeKey)
 	}
 }
@@ -39,22 +39,11 @@ func (c *counts) add(result ratelimit.Result) {
 	}
 }
 
-// history has a series for each policy.
-type history struct{ byPolicy sync.Map }
-
 type series struct {
 	mu     sync.Mutex
 	total  counts
 	recent [steps]counts // the last is the step numbered newest
 	newest int
-}
-
-func (h *history) seriesOf(policy string) *series {
-	s, known := h.byPolicy.Load(policy)
-	if !known {
-		s, _ = h.byPolicy.LoadOrStore(policy, new(series))
-	}
-	return s.(*series)
 }
 
 func (s *series) moveTo(now time.Duration) {
@@ -80,15 +69,10 @@ type policyStats struct {
 	Recent [steps]counts `json:"every_10s"`
 }
 
-// of returns the policies' figures, and forgets those of any that are gone.
-func (h *history) of(policies ratelimit.Policies, now time.Duration) (stats []policyStats) {
-	for name := range h.byPolicy.Range {
-		if _, current := policies[name.(string)]; !current {
-			h.byPolicy.Delete(name)
-		}
-	}
+func (h *handler) policyStats(now time.Duration) (stats []policyStats) {
+	policies := h.history.Policies()
 	for _, name := range slices.Sorted(maps.Keys(policies)) {
-		s := h.seriesOf(name)
+		s := h.history.Of(name)
 		s.mu.Lock()
 		s.moveTo(now)
 		stats = append(stats, policyStats{name, policies[name].String(), s.total, s.recent})

@@ -65,7 +65,9 @@ func (h *handler) lookUp(ctx context.Context, key, policy string, reset bool) (*
 		}
 	}
 	if reset {
-		if err := h.limiter.Reset(ctx, checks...); err != nil {
+		if err := h.limiter.Reset(ctx, checks...); errors.Is(err, ratelimit.ErrUnavailable) {
+			return nil, fmt.Errorf("reset in this process's memory only: %w", err)
+		} else if err != nil {
 			return nil, err
 		}
 		found.Note = "has been reset. This is how it stood before"

@@ -38,21 +38,22 @@ type topKeys struct {
 	mu                sync.Mutex
 	span              time.Duration // the number of the current one
 	current, previous map[uint64]*refusedKey
+	totals            [2]int64 // of the two spans
 }
 
 var seed = maphash.MakeSeed()
 
 func (t *topKeys) moveTo(now time.Duration) {
 	if span := now / topKeysSpan; span > t.span || t.current == nil {
-		if t.previous = t.current; span > t.span+1 {
-			t.previous = nil
+		if t.previous, t.totals = t.current, [2]int64{0, t.totals[0]}; span > t.span+1 {
+			t.previous, t.totals[1] = nil, 0
 		}
 		t.span, t.current = span, map[uint64]*refusedKey{}
 	}
 }
 
 func (t *topKeys) add(e *ratelimit.Event, now time.Duration, describe func(key string) (label string, exact bool)) {
-	id := maphash.Comparable(seed, [2]string{e.Policy, e.Key})
+	id := maphash.Comparable(seed, [3]string{e.Policy, e.Key, e.Result.String()})
 	if !t.count(id, now, nil) {
 		label, exact := describe(e.Key) // the user's code, so not under the lock
 		t.count(id, now, &refusedKey{label, exact, e.Policy, e.Result.String(), 1})
@@ -76,10 +77,11 @@ func (t *topKeys) count(id uint64, now time.Duration, entry *refusedKey) bool {
 	default:
 		t.current[id] = entry
 	}
+	t.totals[0]++
 	return true
 }
 
-func (t *topKeys) list(now time.Duration) []refusedKey {
+func (t *topKeys) list(now time.Duration) (_ []refusedKey, total int64) {
 	sums := map[uint64]refusedKey{}
 	t.mu.Lock()
 	t.moveTo(now)
@@ -90,12 +92,13 @@ func (t *topKeys) list(now time.Duration) []refusedKey {
 			sums[id] = sum
 		}
 	}
+	total = t.totals[0] + t.totals[1]
 	t.mu.Unlock()
 	keys := slices.AppendSeq([]refusedKey{}, maps.Values(sums))
 	slices.SortFunc(keys, func(a, b refusedKey) int {
 		return cmp.Or(cmp.Compare(b.AtLeast, a.AtLeast), cmp.Compare(a.Label, b.Label), cmp.Compare(a.Policy, b.Policy))
 	})
-	return keys[:min(len(keys), shownKeys)]
+	return keys[:min(len(keys), shownKeys)], total
 }
 
 func (h *handler) describeKey(key string) (label string, exact bool) {
@@ -121,11 +124,12 @@ func isAddress(key string) bool {
 
 // printable returns a short copy of a client's text, quoted if it would not show as it is.
 func printable(text string) string {
-	if len(text) > maxText {
-		text = strings.ToValidUTF8(text[:maxText], "") + "…"
-	}
+	text = text[:min(len(text), 2*maxText)]
 	if !utf8.ValidString(text) || text != strings.TrimSpace(text) || strings.ContainsFunc(text, func(r rune) bool { return !strconv.IsPrint(r) }) {
-		return strconv.Quote(text)
+		text = strconv.Quote(text)
+	}
+	if len(text) > maxText {
+		return strings.ToValidUTF8(text[:maxText], "") + "…"
 	}
 	return strings.Clone(text)
 }

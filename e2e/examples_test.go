@@ -114,6 +114,7 @@ func TestSaaSExample(t *testing.T) {
 	stranger := newClient(t, "127.0.0.2", process.Addr)
 	mentions(t, stranger.tally(500, "GET /"), "x429")
 	equal(t, "health checks", stranger.tally(50, "GET /healthz"), "50x200")
+	equal(t, "the exemption doesn't reach authentication", stranger.do("POST /healthz", pro...).body, "ok")
 
 	for i, edit := range [][3]string{{"tenant  ", "tenant typo", "line 7"}, {"tenant  ", "tennant ", "is missing"}, {"100/s\n", "1/hour\n", "reloaded"}} {
 		testserver.WriteFile(t, dir, "policies", strings.Replace(string(builtIn), edit[0], edit[1], 1))

@@ -43,10 +43,10 @@ func Register(provider metric.MeterProvider, limiter *ratelimit.PolicyLimiter, a
 	duration, errs[5] = meter.Float64Histogram("ratelimit.store.duration", metric.WithDescription(tally.DurationHelp), metric.WithUnit("s"),
 		metric.WithExplicitBucketBoundaries(tally.DurationBuckets...))
 
-	counted, common := new(tally.Tally), metric.WithAttributes(slices.Clone(attributes)...)
+	counted, common := &tally.ByPolicy[tally.Counts]{Limiter: limiter}, metric.WithAttributes(slices.Clone(attributes)...)
 	_, errs[6] = meter.RegisterCallback(func(_ context.Context, o metric.Observer) error {
-		for name, counts := range counted.For(limiter.Policies()) {
-			policy := attribute.String("policy", name)
+		for name := range counted.Policies() {
+			counts, policy := counted.Of(name), attribute.String("policy", name)
 			for result := range counts.ByResult {
 				o.ObserveInt64(requests, counts.ByResult[result].Load(), common,
 					metric.WithAttributes(policy, attribute.String("result", ratelimit.Result(result).String())))
@@ -65,7 +65,7 @@ func Register(provider metric.MeterProvider, limiter *ratelimit.PolicyLimiter, a
 
 	recordOptions := []metric.RecordOption{common}
 	limiter.Observe(func(ctx context.Context, e ratelimit.Event) {
-		if counted.Add(&e); e.StoreLatency > 0 {
+		if counted.Of(e.Policy).Add(&e); e.StoreLatency > 0 {
 			duration.Record(ctx, e.StoreLatency.Seconds(), recordOptions...)
 		}
 	})

@@ -28,14 +28,14 @@ func Register(registerer prometheus.Registerer, limiter *ratelimit.PolicyLimiter
 	if registerer == nil || limiter == nil {
 		return errors.New("promlimit: pass a registerer and a limiter that aren't nil")
 	}
-	c := &collector{limiter: limiter, duration: prometheus.NewHistogram(prometheus.HistogramOpts{
+	c := &collector{counts: tally.ByPolicy[tally.Counts]{Limiter: limiter}, duration: prometheus.NewHistogram(prometheus.HistogramOpts{
 		Name: "ratelimit_store_duration_seconds", Help: tally.DurationHelp, Buckets: tally.DurationBuckets,
 	})}
 	if err := registerer.Register(c); err != nil {
 		return fmt.Errorf("promlimit: %w (for a second limiter, use prometheus.WrapRegistererWith)", err)
 	}
 	limiter.Observe(func(_ context.Context, e ratelimit.Event) {
-		if c.tally.Add(&e); e.StoreLatency > 0 {
+		if c.counts.Of(e.Policy).Add(&e); e.StoreLatency > 0 {
 			c.duration.Observe(e.StoreLatency.Seconds())
 		}
 	})
@@ -51,22 +51,22 @@ var (
 )
 
 type collector struct {
-	limiter  *ratelimit.PolicyLimiter
-	tally    tally.Tally
+	counts   tally.ByPolicy[tally.Counts]
 	duration prometheus.Histogram
 }
 
 func (c *collector) Describe(descs chan<- *prometheus.Desc) { prometheus.DescribeByCollect(c, descs) }
 
 func (c *collector) Collect(metrics chan<- prometheus.Metric) {
-	for policy, counts := range c.tally.For(c.limiter.Policies()) {
+	for policy := range c.counts.Policies() {
+		counts := c.counts.Of(policy)
 		for result := range counts.ByResult {
 			n := float64(counts.ByResult[result].Load())
 			metrics <- prometheus.MustNewConstMetric(requests, prometheus.CounterValue, n, policy, ratelimit.Result(result).String())
 		}
 		metrics <- prometheus.MustNewConstMetric(degraded, prometheus.CounterValue, float64(counts.Degraded.Load()), policy)
 	}
-	status := c.limiter.Status()
+	status := c.counts.Limiter.Status()
 	metrics <- prometheus.MustNewConstMetric(up, prometheus.GaugeValue, float64(tally.Up(status)))
 	metrics <- prometheus.MustNewConstMetric(keys, prometheus.GaugeValue, float64(status.Keys))
 	metrics <- prometheus.MustNewConstMetric(evictions, prometheus.CounterValue, float64(status.Evictions))

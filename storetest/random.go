@@ -130,7 +130,14 @@ func (s *sequence) fit(checks []check, ledgers []*ledger) bool {
 
 func (s *sequence) take() {
 	checks, now := s.randomChecks(), s.now().UTC()
-	r, ledgers := reserved{reservation: s.reserve(checks...)}, s.ledgersOf(checks)
+	r, ledgers := reserved{}, s.ledgersOf(checks)
+	var d ratelimit.Decision
+	if s.random.IntN(3) == 0 {
+		d = s.allow(checks...)
+	} else {
+		r.reservation = s.reserve(checks...)
+		d = r.reservation.Decision
+	}
 	allowed := s.fit(checks, ledgers)
 	for i, c := range checks {
 		s.ledgers[account{c.Policy, c.Key}] = ledgers[i]
@@ -138,7 +145,7 @@ func (s *sequence) take() {
 			r.charges = append(r.charges, ledgers[i].charge(c, now))
 		}
 	}
-	if s.compare(r.reservation.Decision, checks, ledgers, allowed); len(r.charges) > 0 {
+	if s.compare(d, checks, ledgers, allowed); len(r.charges) > 0 && r.reservation != nil {
 		s.open = append(s.open[max(0, len(s.open)-5):], r)
 	}
 }

@@ -13,13 +13,17 @@ import (
 // any client's headers.
 func Chi(router chi.Router, limit func(http.Handler) http.Handler) { router.Use(limit) }
 
-// Gin adapts the middleware for router.Use.
+// Gin adapts the middleware for router.Use. Use ratelimit.GetClientIP, not
+// c.ClientIP, which by default believes any client's headers.
 func Gin(limit func(http.Handler) http.Handler) gin.HandlerFunc {
 	return func(c *gin.Context) {
 		passed := false
 		limit(http.HandlerFunc(func(_ http.ResponseWriter, r *http.Request) {
 			passed, c.Request = true, r // r carries the resolved client
 			c.Next()
+			if len(c.Errors) > 0 && !c.Writer.Written() && c.Writer.Status() == http.StatusOK {
+				c.Status(http.StatusInternalServerError) // an outer layer will answer; WithRefundIf must not see a 200
+			}
 		})).ServeHTTP(c.Writer, c.Request)
 		if !passed {
 			c.Abort() // or gin would run the handlers all the same
@@ -32,10 +36,11 @@ func Gin(limit func(http.Handler) http.Handler) gin.HandlerFunc {
 func Echo(limit func(http.Handler) http.Handler) echo.MiddlewareFunc {
 	return func(next echo.HandlerFunc) echo.HandlerFunc {
 		return echo.WrapMiddleware(limit)(func(c echo.Context) error {
-			if err := next(c); err != nil {
-				c.Error(err)
+			err := next(c)
+			if err != nil {
+				c.Error(err) // echo won't answer a second time
 			}
-			return nil
+			return err
 		})
 	}
 }

@@ -41,6 +41,21 @@ var routers = map[string]func(limit middleware, logIn func(*http.Request) bool) 
 		})
 		return router
 	},
+	"gin, with errors answered outside": func(limit middleware, logIn func(*http.Request) bool) http.Handler {
+		gin.SetMode(gin.TestMode)
+		router := gin.New()
+		router.Use(func(c *gin.Context) {
+			if c.Next(); len(c.Errors) > 0 {
+				c.JSON(http.StatusUnauthorized, "no")
+			}
+		}, Gin(limit))
+		router.GET("/", func(c *gin.Context) {
+			if !logIn(c.Request) {
+				_ = c.Error(http.ErrNoCookie)
+			}
+		})
+		return router
+	},
 	"echo": func(limit middleware, logIn func(*http.Request) bool) http.Handler {
 		router := echo.New()
 		router.Use(Echo(limit))

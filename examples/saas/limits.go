@@ -13,7 +13,7 @@ import (
 func withLimits(limiter *ratelimit.PolicyLimiter, proxies []netip.Prefix) (public, status http.Handler) {
 	resolve := ratelimit.ResolveClientIP(ratelimit.WithTrustedProxies(proxies...))
 	byIP := ratelimit.Middleware(limiter, ratelimit.WithPolicy("ip"),
-		ratelimit.WithSkip(func(r *http.Request) bool { return r.URL.Path == "/healthz" }))
+		ratelimit.WithSkip(func(r *http.Request) bool { return r.URL.EscapedPath() == "/healthz" }))
 
 	byPlan := func(policies ...string) func(http.Handler) http.Handler {
 		return ratelimit.Middleware(limiter, ratelimit.WithReservation(), ratelimit.WithChecks(func(r *http.Request) []ratelimit.Check {
@@ -37,7 +37,7 @@ func withLimits(limiter *ratelimit.PolicyLimiter, proxies []netip.Prefix) (publi
 	})
 
 	mux := http.NewServeMux()
-	mux.Handle("GET /healthz", healthz)
+	mux.Handle("/healthz", healthz) // every method, as all are exempt
 	mux.Handle("POST /login", failedLogins(http.HandlerFunc(login)))
 	mux.Handle("POST /complete", authenticate(byPlan("tokens")(settleTokens)))
 	mux.Handle("GET /export", authenticate(twoAtATime(byPlan()(http.HandlerFunc(export)))))

@@ -1,10 +1,9 @@
-// Package tally counts a limiter's events for the metrics modules, which read the
-// counts when they are scraped. That costs a request far less than a labelled
+// Package tally counts a limiter's events for the status page and the metrics
+// modules, which read the counts when asked. That costs a request far less than a labelled
 // instrument does.
 package tally
 
 import (
-	"iter"
 	"sync"
 	"sync/atomic"
 
@@ -30,39 +29,43 @@ type Counts struct {
 	Degraded atomic.Int64
 }
 
-// A Tally has Counts for each policy. Its zero value is ready.
-type Tally struct{ byPolicy sync.Map }
+// Add counts an event.
+func (c *Counts) Add(e *ratelimit.Event) {
+	if c.ByResult[e.Result].Add(1); e.Degraded {
+		c.Degraded.Add(1)
+	}
+}
 
-func (t *Tally) of(policy string) *Counts {
-	counts, known := t.byPolicy.Load(policy)
+// ByPolicy holds a T for each of a limiter's policies. An Event's Policy is a
+// configured name, so clients can't add to it.
+type ByPolicy[T any] struct {
+	Limiter *ratelimit.PolicyLimiter
+	values  sync.Map
+	spare   atomic.Int64 // additions until removed policies are next forgotten
+}
+
+// Of returns a policy's value.
+func (b *ByPolicy[T]) Of(policy string) *T {
+	value, known := b.values.Load(policy)
 	if !known {
-		counts, _ = t.byPolicy.LoadOrStore(policy, new(Counts))
+		if b.spare.Add(-1) < 0 {
+			b.Policies()
+		}
+		value, _ = b.values.LoadOrStore(policy, new(T))
 	}
-	return counts.(*Counts)
+	return value.(*T)
 }
 
-// Add counts an event. Its Policy is a configured name, so clients can't add labels.
-func (t *Tally) Add(e *ratelimit.Event) {
-	counts := t.of(e.Policy)
-	if counts.ByResult[e.Result].Add(1); e.Degraded {
-		counts.Degraded.Add(1)
-	}
-}
-
-// For yields the counts of each of the policies, used or not, and forgets all others.
-func (t *Tally) For(policies ratelimit.Policies) iter.Seq2[string, *Counts] {
-	return func(yield func(string, *Counts) bool) {
-		for name := range t.byPolicy.Range {
-			if _, current := policies[name.(string)]; !current {
-				t.byPolicy.Delete(name)
-			}
-		}
-		for name := range policies {
-			if !yield(name, t.of(name)) {
-				return
-			}
+// Policies returns the policies in force, and forgets all others.
+func (b *ByPolicy[T]) Policies() ratelimit.Policies {
+	policies := b.Limiter.Policies()
+	for name := range b.values.Range {
+		if _, current := policies[name.(string)]; !current {
+			b.values.Delete(name)
 		}
 	}
+	b.spare.Store(int64(len(policies)))
+	return policies
 }
 
 // Up is the value of the gauge that says whether the store is in use.
