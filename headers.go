@@ -95,7 +95,23 @@ func (h *headerWriter) setText(name string) {
 	h.set(name, value)
 }
 
+// smallNumbers is "   0   1" and so on to "9999". Most limits need no formatting.
+var smallNumbers = func() string {
+	text := make([]byte, 0, 4*10_000)
+	for n := range int64(10_000) {
+		text = strconv.AppendInt(append(text, "   "[:4-countDigits(n)]...), n, 10)
+	}
+	return string(text)
+}()
+
+// countDigits takes a small number.
+func countDigits(n int64) int64 { return 1 + min(n/10, 1) + min(n/100, 1) + min(n/1000, 1) }
+
 func (h *headerWriter) setInt(name string, n int64) {
+	if 0 <= n && n < 10_000 {
+		h.set(name, smallNumbers[4*n+4-countDigits(n):4*n+4])
+		return
+	}
 	h.text = strconv.AppendInt(h.text, n, 10)
 	h.setText(name)
 }

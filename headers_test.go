@@ -97,6 +97,13 @@ func TestStackedMiddlewaresShowTheLeastRemaining(t *testing.T) {
 	})
 }
 
+func TestNumbersOfEveryLength(t *testing.T) {
+	for _, n := range []int{1, 9, 10, 99, 100, 999, 1000, 9999, 10_000, 1 << 40} {
+		h := serve(ratelimit.Middleware(ratelimit.InMemory(ratelimit.PerHour(n)))(okHandler), request(alice)).Header()
+		equal(t, "numbers", h.Get("X-RateLimit-Limit")+" "+h.Get("X-RateLimit-Remaining"), fmt.Sprint(n, n-1))
+	}
+}
+
 func TestAddingToOneHeaderLeavesTheOthers(t *testing.T) {
 	h := serve(ratelimit.Middleware(ratelimit.InMemory(ratelimit.PerHour(5)))(okHandler), request(alice)).Header()
 	h.Add("X-RateLimit-Limit", "upstream")

@@ -157,6 +157,9 @@ func mulDiv(a, b, c int64) int64 {
 	if hi >= uint64(c) {
 		return math.MaxInt64
 	}
+	if hi == 0 && lo < uint64(c) {
+		return 0
+	}
 	if c > 1 { // most rates are one token a period, and dividing is slow
 		lo, _ = bits.Div64(hi, lo, uint64(c))
 	}

@@ -77,24 +77,25 @@ var hexValues = [256]uint8{
 
 // eightGroups reads an IPv6 address that is written in full, as clients' mostly are.
 func eightGroups(s string) netip.Addr {
-	var high, low uint64
-	i := 0
-	for groups := 1; ; groups++ {
-		var group uint64
-		start := i
-		for ; i < len(s) && hexValues[s[i]] != 0; i++ {
-			group = group<<4 + uint64(hexValues[s[i]]) - 1
+	var high, low, group uint64
+	digits, colons := 0, 0
+	for i := range len(s) {
+		if value := hexValues[s[i]]; value != 0 {
+			group, digits = group<<4+uint64(value)-1, digits+1
+			continue
 		}
-		if i == start || i-start > 4 || (i == len(s)) != (groups == 8) || i < len(s) && s[i] != ':' {
+		if s[i] != ':' || digits == 0 || digits > 4 {
 			return netip.Addr{}
 		}
-		if high, low, i = high<<16|low>>48, low<<16|group, i+1; groups == 8 {
-			var bytes [16]byte
-			binary.BigEndian.PutUint64(bytes[:], high)
-			binary.BigEndian.PutUint64(bytes[8:], low)
-			return netip.AddrFrom16(bytes)
-		}
+		high, low, group, digits, colons = high<<16|low>>48, low<<16|group, 0, 0, colons+1
 	}
+	if colons != 7 || digits == 0 || digits > 4 {
+		return netip.Addr{}
+	}
+	var bytes [16]byte
+	binary.BigEndian.PutUint64(bytes[:], high<<16|low>>48)
+	binary.BigEndian.PutUint64(bytes[8:], low<<16|group)
+	return netip.AddrFrom16(bytes)
 }
 
 // isPort reports whether s is a colon and a port number.
