@@ -212,27 +212,23 @@ func findOp(ops []driver.Op, rule *driver.Rule, key string) *driver.Op {
 	return nil
 }
 
-// resetOps is appendOps for Reset, which ignores costs and must reach the
-// usage of a key whose plan is now unlimited.
+// resetOps is appendOps for Reset, which ignores costs and must reach the usage of a
+// key whose plan is now unlimited.
 func (set *policySet) resetOps(checks []Check) ([]driver.Op, error) {
-	if len(checks) > maxChecks {
-		return nil, errTooManyChecks
-	}
-	var ops []driver.Op
+	checks = slices.Clone(checks)
 	for i := range checks {
-		check := &checks[i]
-		policy := set.find(check)
-		if policy == nil {
-			return nil, set.unknown(check.Policy)
-		}
-		rule := policy.rule
-		if rule == nil {
-			rule = PerSecond(1).rule(policy.name, policy.label)
-		}
-		ops = append(ops, driver.Op{Rule: rule, Key: check.Key})
+		checks[i].Cost = 0
 	}
-	slices.SortFunc(ops, func(a, b driver.Op) int {
-		return cmp.Or(cmp.Compare(a.Rule.Name, b.Rule.Name), cmp.Compare(a.Key, b.Key))
-	})
-	return slices.CompactFunc(ops, func(a, b driver.Op) bool { return a.Rule.Name == b.Rule.Name && a.Key == b.Key }), nil
+	ops, err := set.appendOps(nil, checks)
+	if err != nil {
+		return nil, err
+	}
+	for i := range checks {
+		if policy := set.find(&checks[i]); policy.rule == nil {
+			if rule := PerSecond(1).rule(policy.name, policy.label); findOp(ops, rule, checks[i].Key) == nil {
+				ops = append(ops, driver.Op{Rule: rule, Key: checks[i].Key})
+			}
+		}
+	}
+	return ops, nil
 }

@@ -138,6 +138,21 @@ func TestOldRefusalsDoNotOutrankAKeyWithNothingLeft(t *testing.T) {
 	})
 }
 
+func TestResettingManyKeysAtOnceLeavesTheirNeighbours(t *testing.T) {
+	l, store := withMemory(t, Policies{"default": ratelimit.PerHour(1)}, ratelimit.WithMaxKeys(400)) // one shard
+	flood(t, l, 200, Check{Key: "kept"})
+	flood(t, l, 200, Check{})
+	checks := make([]Check, 200)
+	for i := range checks {
+		checks[i].Key = strconv.Itoa(i)
+	}
+	noError(t, l.Reset(t.Context(), checks...))
+	equal(t, "keys", store.Size(), 200)
+	for _, check := range checks {
+		equal(t, "reset, and kept", fmt.Sprint(peek(t, l, check).Remaining, peek(t, l, Check{Key: "kept" + check.Key}).Remaining), "1 0")
+	}
+}
+
 func liveHeap() int {
 	var stats runtime.MemStats
 	runtime.GC()

@@ -2,6 +2,7 @@ package ratelimit_test
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"io"
 	"math/rand/v2"
@@ -125,6 +126,24 @@ func TestACancelledWaitSpendsNothingAndHoldsNobodyUp(t *testing.T) {
 		equal(t, "outcomes", first()+", "+second()+", "+third(), "1s context canceled, 1s context canceled, 1m0s <nil>")
 		isError(t, l.Wait(ctx, Check{Key: "fresh"}), context.Canceled)
 		equal(t, "remaining", peek(t, l, Check{Key: "fresh"}).Remaining, 1)
+	})
+}
+
+// A slowReply store charges at once, and gives up on its reply if ctx ends first.
+type slowReply struct{ *ratelimit.MemoryStore }
+
+func (s slowReply) Do(ctx context.Context, action driver.Action, ops []driver.Op) error {
+	err := s.MemoryStore.Do(ctx, action, ops)
+	time.Sleep(10 * time.Millisecond)
+	return errors.Join(err, ctx.Err())
+}
+
+func TestAWaitThatWasChargedSucceedsThoughItsContextEnded(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		l := newLimiter(t, parse(t, "default = 1/day"), ratelimit.WithStore(slowReply{ratelimit.NewMemoryStore()}))
+		ctx, cancel := context.WithTimeout(t.Context(), time.Millisecond)
+		defer cancel()
+		noError(t, l.Wait(ctx, Check{}))
 	})
 }
 

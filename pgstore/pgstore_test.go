@@ -8,6 +8,7 @@ import (
 	"os"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"testing"
 	"time"
 
@@ -153,6 +154,27 @@ func TestOnOneServer(t *testing.T) {
 		equal(t, "error", blocker.Rollback(ctx), nil)
 		wg.Wait()
 		equal(t, "remaining", must(l.Peek(ctx, ratelimit.Check{})).Remaining, 799)
+	})
+
+	t.Run("stores that race for new and old rows", func(t *testing.T) {
+		var wg sync.WaitGroup
+		var admitted atomic.Int64
+		start := make(chan struct{})
+		for range 6 {
+			l := newLimiter(t, pool, "default = 3/day fail-closed", pgstore.WithTable("raced"))
+			wg.Go(func() {
+				<-start
+				for key := range 100 {
+					d, err := l.Allow(ctx, ratelimit.Check{Key: fmt.Sprint(key)})
+					if equal(t, "error", err, nil); d.Allowed {
+						admitted.Add(1)
+					}
+				}
+			})
+		}
+		close(start)
+		wg.Wait()
+		equal(t, "admitted", admitted.Load(), 300)
 	})
 
 	t.Run("waiting for another process's lock is no outage", func(t *testing.T) {
