@@ -175,17 +175,25 @@ func TestOnOneServer(t *testing.T) {
 		close(start)
 		wg.Wait()
 		equal(t, "admitted", admitted.Load(), 300)
+
+		// Another process inserts the row between this one's read and its write.
+		other := must(pool.Begin(ctx))
+		must(other.Exec(ctx, `INSERT INTO raced SELECT $1, namespace, policy, state, expires_at FROM raced LIMIT 1`,
+			must(hex.DecodeString(storefixture.Digest("app\x00default\x00new")))))
+		time.AfterFunc(300*time.Millisecond, func() { _ = other.Commit(ctx) })
+		l := newLimiter(t, pool, "default = 3/day fail-closed", pgstore.WithTable("raced"))
+		equal(t, "allowed on the other's spent row", must(l.Allow(ctx, ratelimit.Check{Key: "new"})).Allowed, false)
 	})
 
 	t.Run("waiting for another process's lock is no outage", func(t *testing.T) {
-		store := must(pgstore.New(ctx, pool, "app", pgstore.WithTable("contended")))
+		store := must(pgstore.New(ctx, pool, "app", pgstore.WithTable("contended"), pgstore.WithTimeout(250*time.Millisecond)))
 		l := must(ratelimit.NewLimiter(must(ratelimit.ParsePolicies("default = 2/day fail-closed")), ratelimit.WithStore(store)))
 		must(l.Allow(ctx, ratelimit.Check{}))
 		blocker := must(pool.Begin(ctx))
 		must(blocker.Exec(ctx, `SELECT FROM contended FOR UPDATE`))
 		_, err := l.Allow(ctx, ratelimit.Check{})
 		equal(t, fmt.Sprint(err, " is overload"), errors.Is(err, driver.ErrOverloaded), true)
-		time.AfterFunc(400*time.Millisecond, func() { _ = blocker.Rollback(ctx) })
+		time.AfterFunc(time.Second, func() { _ = blocker.Rollback(ctx) })
 		equal(t, "remaining after four deadlines", must(l.Allow(ctx, ratelimit.Check{})).Remaining, 0)
 	})
 
