@@ -134,7 +134,8 @@ func TestSoak(t *testing.T) {
 		requests.Load(), restarts, memory.Evictions(), bounds["memory"].checked, bounds["redis"].checked)
 	t.Logf("heap in kB: %v\ngoroutines: %v", heaps, goroutines)
 	half := len(heaps) / 2
-	equal(t, "the heap is flat", slices.Max(heaps[half:]) < slices.Max(heaps[:half])*3/2, true)
+	// A sample includes what was allocated while the collector ran, so compare the least.
+	equal(t, "the heap is flat", slices.Min(heaps[half:]) < slices.Min(heaps[:half])*11/10, true)
 	equal(t, "goroutines are flat", slices.Max(goroutines[half:]) < slices.Max(goroutines[:half])+10, true)
 	equal(t, "there was something to see", memory.Evictions() > 0 && min(bounds["memory"].checked, bounds["redis"].checked) > 0, true)
 }
