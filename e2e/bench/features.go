@@ -46,7 +46,7 @@ func (f *features) add(name string, requests traffic, opts ...ratelimit.Option) 
 }
 
 func featureRows(*round) []row {
-	f := &features{plain: newRequests(clients, func(*http.Request, int) {})}
+	f := &features{plain: newRequests(func(*http.Request, int) {})}
 	f.add("Plain", f.plain)
 	f.addKeys()
 	f.addProxies()
@@ -58,7 +58,7 @@ func featureRows(*round) []row {
 
 func (f *features) addKeys() {
 	known := func(keyLength int) traffic {
-		return newRequests(clients, func(r *http.Request, i int) {
+		return newRequests(func(r *http.Request, i int) {
 			r.Header.Set("X-API-Key", fmt.Sprintf("%0*d", keyLength, i))
 			*r = *r.WithContext(context.WithValue(r.Context(), userKey{}, fmt.Sprint(i)))
 		})
@@ -78,7 +78,7 @@ func (f *features) addKeys() {
 
 func (f *features) addProxies() {
 	proxied := func(name, format string) traffic {
-		return newRequests(clients, func(r *http.Request, i int) {
+		return newRequests(func(r *http.Request, i int) {
 			r.RemoteAddr = "10.0.0.1:41000"
 			r.Header.Set(name, fmt.Sprintf(format, ipv4(i)))
 		})

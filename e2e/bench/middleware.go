@@ -48,11 +48,11 @@ func serving(name string, requests traffic, newMiddleware func(*round) middlewar
 	}}
 }
 
-// newRequests returns n requests with the context and headers that a server gives them.
-func newRequests(n int, edit func(r *http.Request, i int)) traffic {
+// newRequests returns a request for each client, with the context and headers that a server gives them.
+func newRequests(edit func(r *http.Request, i int)) traffic {
 	ctx := context.WithValue(context.Background(), http.ServerContextKey, &http.Server{})
 	ctx = context.WithValue(ctx, http.LocalAddrContextKey, &net.TCPAddr{IP: net.IPv4(127, 0, 0, 1), Port: 8080})
-	requests := make([]*http.Request, n)
+	requests := make([]*http.Request, clients)
 	for i := range requests {
 		r := httptest.NewRequestWithContext(ctx, http.MethodGet, "/orders/recent", nil)
 		r.Header.Set("User-Agent", "bench")
@@ -61,7 +61,7 @@ func newRequests(n int, edit func(r *http.Request, i int)) traffic {
 		edit(r, i)
 		requests[i] = r
 	}
-	return func(i int) *http.Request { return requests[i%n] }
+	return func(i int) *http.Request { return requests[i%clients] }
 }
 
 func ipv4(i int) string { return fmt.Sprintf("%d.%d.%d.%d", 200+i>>24, i>>16&255, i>>8&255, i&255) }
@@ -111,11 +111,11 @@ const (
 )
 
 func middlewareRows(*round) []row {
-	v4 := newRequests(clients, func(*http.Request, int) {})
-	v6 := newRequests(clients, func(r *http.Request, i int) {
+	v4 := newRequests(func(*http.Request, int) {})
+	v6 := newRequests(func(r *http.Request, i int) {
 		r.RemoteAddr = fmt.Sprintf("[2001:db8:85a3:%x:1319:8a2e:370:7348]:50000", i+1)
 	})
-	proxied := newRequests(clients, func(r *http.Request, i int) {
+	proxied := newRequests(func(r *http.Request, i int) {
 		r.RemoteAddr = "10.0.0.1:41000"
 		r.Header.Set("X-Forwarded-For", ipv4(i)+", 10.0.0.2")
 	})
