@@ -23,7 +23,7 @@ bench: servers
 
 FUZZTIME ?= 1m
 fuzz:
-	@set -e; for package in . ./driver ./admin ./internal/clientip; do \
+	@set -e; for package in . ./driver ./admin ./internal/clientip ./redisstore; do \
 		for target in $$(go test $$package -list '^Fuzz' | grep '^Fuzz'); do \
 			echo $$target; go test $$package -run '^$$' -fuzz "^$$target\$$" -fuzztime $(FUZZTIME); \
 		done; \

@@ -10,8 +10,8 @@ import (
 // It returns the zero Addr for anything else. If s holds the address's canonical
 // form, that is returned too, which saves formatting it.
 //
-// A proxied request has three addresses, and netip took a third of the middleware's
-// time over them, so the usual forms are read here. A fuzz test holds the two equal.
+// A proxied request has three addresses, so the usual forms are read here, in one
+// pass. A fuzz test holds this equal to netip.
 func Parse(s string) (addr netip.Addr, text string) {
 	if addr, end := leadingIPv4(s); end > 0 && (end == len(s) || isPort(s[end:])) {
 		return addr, s[:end]

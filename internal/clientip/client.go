@@ -53,7 +53,7 @@ func (c *Client) Key() string {
 	return network.String()
 }
 
-// network64 prints a /64 as netip does, in a fifth of the time: the longest run of
+// network64 prints a /64 as netip does, but sooner: the longest run of
 // zeros, which "::" stands for, is always the one at the end.
 func network64(high uint64) string {
 	var key [32]byte
