@@ -186,5 +186,11 @@ func (m *middleware) fail(w http.ResponseWriter, r *http.Request, next http.Hand
 }
 
 func (m *middleware) logError(ctx context.Context, message string, err error, checks []Check) {
-	m.errorLog.Do(func() { slog.ErrorContext(ctx, message, "error", withoutKeys(err, checks)) })
+	m.errorLog.Do(func() {
+		keys := make([]string, len(checks))
+		for i := range checks {
+			keys[i] = checks[i].Key
+		}
+		slog.ErrorContext(ctx, message, "error", withoutKeys(err, keys))
+	})
 }

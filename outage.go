@@ -108,8 +108,8 @@ func (s *sharedStore) do(ctx context.Context, action driver.Action, ops []driver
 	if outage := s.outage.Load(); outage != nil {
 		return *outage
 	}
-	// A copy crosses the interface, so that the caller's ops can stay on its stack.
 	failuresBefore := s.failures.Load()
+	// A copy crosses the interface, so that the caller's ops can stay on its stack.
 	sent := opBuffers.Get().(*[]driver.Op)
 	*sent = append((*sent)[:0], ops...)
 	err := s.store.Do(ctx, action, *sent)
@@ -126,17 +126,17 @@ func (s *sharedStore) do(ctx context.Context, action driver.Action, ops []driver
 	if ctx.Err() != nil && errors.Is(err, ctx.Err()) {
 		return err
 	}
-	checks := make([]Check, len(ops))
+	keys := make([]string, len(ops))
 	for i := range ops {
-		checks[i].Key = ops[i].Key
+		keys[i] = ops[i].Key
 	}
 	if provokable(err) {
 		s.warning.Do(func() {
 			slog.WarnContext(ctx, "ratelimit: the store can't decide some calls; they are decided locally, or refused under FailClosed",
-				"policy", ops[0].Rule.Label, "error", withoutKeys(err, checks))
+				"policy", ops[0].Rule.Label, "error", withoutKeys(err, keys))
 		})
 	} else {
-		s.failed(failuresBefore, err, checks)
+		s.failed(failuresBefore, err, keys)
 	}
 	return fmt.Errorf("%w: %w", ErrUnavailable, err)
 }
@@ -155,22 +155,24 @@ func (s *sharedStore) succeeded() {
 
 // failed counts calls that overlapped as one failure: a lost connection takes a whole
 // batch with it, and is no outage.
-func (s *sharedStore) failed(failuresBefore int32, err error, checks []Check) {
+func (s *sharedStore) failed(failuresBefore int32, err error, keys []string) {
 	s.mu.Lock()
 	s.lastFailure = time.Now()
-	for _, check := range checks {
-		if !slices.Contains(s.probeKeys, check.Key) {
-			s.probeKeys = append(s.probeKeys[max(0, len(s.probeKeys)+1-maxProbeKeys):], check.Key)
+	for _, key := range keys {
+		if !slices.Contains(s.probeKeys, key) {
+			s.probeKeys = append(s.probeKeys[max(0, len(s.probeKeys)+1-maxProbeKeys):], key)
 		}
 	}
 	opens := s.failures.CompareAndSwap(failuresBefore, failuresBefore+1) && failuresBefore+1 >= failuresToOpen && s.outage.Load() == nil
+	var cause string
 	if opens {
 		// Only the text is kept: this error goes to other callers, whose keys are others.
-		s.outage.Store(new(fmt.Errorf("%w: %s", ErrUnavailable, withoutKeys(err, checks))))
+		cause = withoutKeys(err, keys)
+		s.outage.Store(new(fmt.Errorf("%w: %s", ErrUnavailable, cause)))
 	}
 	s.mu.Unlock()
 	if opens {
-		slog.Error("ratelimit: the store is down; until it is back, each policy's OnStoreError decides", "error", withoutKeys(err, checks))
+		slog.Error("ratelimit: the store is down; until it is back, each policy's OnStoreError decides", "error", cause)
 		afterWeak(probeInterval, s, (*sharedStore).probe)
 	}
 }

@@ -107,6 +107,12 @@ func (set *policySet) separateDryRuns() {
 	}
 }
 
+// ownerOf returns the compiledPolicy.name of a rule, whether or not it was separated.
+func ownerOf(rule *driver.Rule) string {
+	name, _, _ := strings.Cut(rule.Name, "#")
+	return name
+}
+
 func (set *policySet) family(name string) *policyFamily {
 	if set.families[name] == nil {
 		set.families[name] = &policyFamily{plans: map[string]*compiledPolicy{}}

@@ -7,15 +7,14 @@ import (
 )
 
 // withoutKeys returns the text of an error, which may quote the keys it was about.
-func withoutKeys(err error, checks []Check) string {
+func withoutKeys(err error, keys []string) string {
 	// Longest first, or a key that starts with another would be only half hidden.
-	checks = slices.Clone(checks)
-	slices.SortFunc(checks, func(a, b Check) int { return len(b.Key) - len(a.Key) })
+	keys = slices.SortedFunc(slices.Values(keys), func(a, b string) int { return len(b) - len(a) })
 	text := err.Error()
-	for _, check := range checks {
-		if check.Key != "" {
-			fingerprint := "key_" + Event{Key: check.Key}.Fingerprint()
-			text = replaceKey(replaceKey(text, strconv.Quote(check.Key), fingerprint), check.Key, fingerprint)
+	for _, key := range keys {
+		if key != "" {
+			fingerprint := "key_" + Event{Key: key}.Fingerprint()
+			text = replaceKey(replaceKey(text, strconv.Quote(key), fingerprint), key, fingerprint)
 		}
 	}
 	return text

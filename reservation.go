@@ -53,9 +53,8 @@ func (l *PolicyLimiter) Reserve(ctx context.Context, checks ...Check) (*Reservat
 var errNoReservation = errors.New("ratelimit: the request has no reservation; give the middleware WithReservation")
 
 // Settle changes what each key was charged under the named policy to cost, where 0
-// means zero. A higher cost may leave a
-// debt that refuses later requests; a lower one frees only what still counts, so
-// it never credits a later window.
+// means zero. A higher cost may leave a debt that refuses later requests; a lower one
+// frees only what still counts, so it never credits a later window.
 //
 // Only the first Settle or Refund of a check has an effect, even if it fails. It
 // goes ahead when ctx is cancelled.
@@ -100,8 +99,7 @@ func (r *Reservation) correct(ctx context.Context, policy string, cost int64) er
 	r.mu.Lock()
 	open := r.charges[:0]
 	for i := range r.charges {
-		op := &r.charges[i]
-		if name, _, _ := strings.Cut(op.Rule.Name, "#"); policy != "" && name != policy {
+		if op := &r.charges[i]; policy != "" && ownerOf(op.Rule) != policy {
 			open = append(open, *op)
 		} else if op.Cost != cost {
 			corrections = append(corrections, op.Correction(cost))

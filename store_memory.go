@@ -137,21 +137,21 @@ func (s *MemoryStore) do(action driver.Action, ops []driver.Op) {
 		places[i].slot = s.shards[s.shardIndex(p.hash)].Load(p.hash, &ops[i].State)
 	}
 	driver.Apply(action, ops, now)
-	moved := false // adding or removing an entry moves others
+	moved := false
 	for i, p := range places {
 		shard := &s.shards[s.shardIndex(p.hash)]
 		if moved {
 			p.slot = shard.Load(p.hash, new(driver.State))
 		}
-		moved = moved || p.slot < 0 || ops[i].Used == 0
-		s.save(shard, p.hash, p.slot, action, &ops[i])
+		moved = s.save(shard, p.hash, p.slot, action, &ops[i]) || moved
 	}
 	for _, i := range held {
 		s.shards[i].Unlock()
 	}
 }
 
-func (s *MemoryStore) save(sh *shard, hash uint64, slot int, action driver.Action, op *driver.Op) {
+// save reports whether it added or removed an entry, which moves others.
+func (s *MemoryStore) save(sh *shard, hash uint64, slot int, action driver.Action, op *driver.Op) (moved bool) {
 	switch {
 	case !op.Changed:
 		if slot >= 0 && op.Refuses() && action == driver.Take {
@@ -159,12 +159,12 @@ func (s *MemoryStore) save(sh *shard, hash uint64, slot int, action driver.Actio
 			s.followWallClock(op.Now)
 		}
 	case op.Used == 0 && op.State.LockedUntil == 0:
-		if slot >= 0 {
+		if moved = slot >= 0; moved {
 			sh.Delete(slot)
 			s.keys.Add(-1)
 		}
 	default:
-		if slot < 0 {
+		if moved = slot < 0; moved {
 			s.makeRoom(sh, hash, op.Now)
 			slot = sh.Insert(hash)
 		}
@@ -178,6 +178,7 @@ func (s *MemoryStore) save(sh *shard, hash uint64, slot int, action driver.Actio
 			s.sweepBy(op.State.Expires(), op.Now)
 		}
 	}
+	return moved
 }
 
 // makeRoom counts a new key, and evicts another if that passes the cap.

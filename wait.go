@@ -10,7 +10,7 @@ import (
 
 // Wait blocks until the checks are allowed, and charges them. Within a process,
 // callers with the same policies and keys are served in the order they came, and
-// only the first of them asks the store. Calls to Allow don't queue behind them.
+// only the first of them keeps asking the store. Calls to Allow don't queue behind them.
 //
 // If the turn can't come before ctx's deadline, Wait returns at once with an error
 // that matches [context.DeadlineExceeded]; a lockout that those ahead have yet to

@@ -21,21 +21,20 @@ func (s *Store) doByKey(ctx context.Context, action driver.Action, ops []driver.
 	parts := s.split(ops)
 	charged := 0
 	for _, p := range parts {
-		if action == driver.Take {
+		taking, stepCtx := action == driver.Take, ctx
+		if taking {
 			if err = ctx.Err(); err != nil {
 				break
 			}
-			// Finish a step that was begun, or we couldn't know what to give back.
-			if err = s.doAtOnce(context.WithoutCancel(ctx), action, p.ops); err == nil && refuses(p.ops) {
-				action = driver.Decline
-			} else if err == nil {
-				charged++
-			}
-		} else {
-			err = s.doAtOnce(ctx, action, p.ops)
+			stepCtx = context.WithoutCancel(ctx) // or we couldn't know what to give back
 		}
-		if err != nil {
+		if err = s.doAtOnce(stepCtx, action, p.ops); err != nil {
 			break
+		}
+		if taking && refuses(p.ops) {
+			action = driver.Decline
+		} else if taking {
+			charged++
 		}
 	}
 	switch {

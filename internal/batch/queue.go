@@ -152,7 +152,7 @@ func (q *Queue) add(call *Call) (b *batch, sendNow bool) {
 
 func (q *Queue) sendNow(b *batch) {
 	start := time.Now()
-	// A timer for each call costs a tenth of a round trip, so calls share one for a while.
+	// A context for each call would cost a timer and its allocations, so calls share one for a while.
 	if start.After(q.lone.renewAt) {
 		if q.lone.cancel != nil {
 			q.lone.cancel()

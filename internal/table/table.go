@@ -144,9 +144,8 @@ func (t *Table) Insert(hash uint64) (slot int) {
 	return slot
 }
 
-// Delete empties an occupied slot.
-func (t *Table) Delete(slot int) {
-	i := slot
+// Delete empties the occupied slot i.
+func (t *Table) Delete(i int) {
 	if t.slots[i].tag&locked != 0 {
 		t.setLock(&t.slots[i], 0)
 	}
