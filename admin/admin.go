@@ -20,7 +20,7 @@ import (
 	"time"
 
 	"github.com/ratelimit/ratelimit"
-	"github.com/ratelimit/ratelimit/internal/tally"
+	"github.com/ratelimit/ratelimit/internal/perpolicy"
 )
 
 const maxFormBytes = 256 << 10
@@ -52,7 +52,7 @@ func New(limiter *ratelimit.PolicyLimiter, opts ...Option) http.Handler {
 		panic("admin: New: the limiter is nil; pass one")
 	}
 	h := &handler{limiter: limiter, started: time.Now(), label: func(string) string { return "" }}
-	h.history.Limiter = limiter
+	h.history = perpolicy.NewMap[series](limiter)
 	for _, opt := range opts {
 		opt(h)
 	}
@@ -64,7 +64,7 @@ type handler struct {
 	limiter *ratelimit.PolicyLimiter
 	label   func(key string) string
 	started time.Time
-	history tally.ByPolicy[series]
+	history *perpolicy.Map[series]
 	refused topKeys
 }
 

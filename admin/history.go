@@ -17,7 +17,7 @@ const steps, step = 60, 10 * time.Second
 
 func (h *handler) observe(_ context.Context, e ratelimit.Event) {
 	now := time.Since(h.started)
-	if h.history.Of(e.Policy).add(e.Result, now); e.Result != ratelimit.Allowed {
+	if h.history.Get(e.Policy).add(e.Result, now); e.Result != ratelimit.Allowed {
 		h.refused.add(&e, now, h.describeKey)
 	}
 }
@@ -70,9 +70,9 @@ type policyStats struct {
 }
 
 func (h *handler) policyStats(now time.Duration) (stats []policyStats) {
-	policies := h.history.Policies()
+	policies := h.history.Prune()
 	for _, name := range slices.Sorted(maps.Keys(policies)) {
-		s := h.history.Of(name)
+		s := h.history.Get(name)
 		s.mu.Lock()
 		s.moveTo(now)
 		stats = append(stats, policyStats{name, policies[name].String(), s.total, s.recent})

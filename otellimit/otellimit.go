@@ -20,8 +20,10 @@ import (
 	"go.opentelemetry.io/otel/metric"
 
 	"github.com/ratelimit/ratelimit"
-	"github.com/ratelimit/ratelimit/internal/tally"
+	"github.com/ratelimit/ratelimit/metrics"
 )
+
+const meterName = "github.com/ratelimit/ratelimit/otellimit"
 
 // Register reports the limiter's metrics to a provider, such as
 // otel.GetMeterProvider(). The attributes are added to all of them, and tell several
@@ -30,44 +32,100 @@ func Register(provider metric.MeterProvider, limiter *ratelimit.PolicyLimiter, a
 	if provider == nil || limiter == nil {
 		return errors.New("otellimit: pass a provider and a limiter that aren't nil")
 	}
-	meter := provider.Meter("github.com/ratelimit/ratelimit/otellimit")
-	var errs [7]error
-	var requests, degraded, evictions metric.Int64ObservableCounter
-	var up, keys metric.Int64ObservableGauge
-	var duration metric.Float64Histogram
-	requests, errs[0] = meter.Int64ObservableCounter("ratelimit.requests", metric.WithDescription(tally.RequestsHelp), metric.WithUnit("{request}"))
-	degraded, errs[1] = meter.Int64ObservableCounter("ratelimit.degraded", metric.WithDescription(tally.DegradedHelp), metric.WithUnit("{request}"))
-	evictions, errs[2] = meter.Int64ObservableCounter("ratelimit.evictions", metric.WithDescription(tally.EvictionsHelp), metric.WithUnit("{key}"))
-	up, errs[3] = meter.Int64ObservableGauge("ratelimit.store.up", metric.WithDescription(tally.UpHelp))
-	keys, errs[4] = meter.Int64ObservableGauge("ratelimit.keys", metric.WithDescription(tally.KeysHelp), metric.WithUnit("{key}"))
-	duration, errs[5] = meter.Float64Histogram("ratelimit.store.duration", metric.WithDescription(tally.DurationHelp), metric.WithUnit("s"),
-		metric.WithExplicitBucketBoundaries(tally.DurationBuckets...))
 
-	counted, common := &tally.ByPolicy[tally.Counts]{Limiter: limiter}, metric.WithAttributes(slices.Clone(attributes)...)
-	_, errs[6] = meter.RegisterCallback(func(_ context.Context, o metric.Observer) error {
-		for name := range counted.Policies() {
-			counts, policy := counted.Of(name), attribute.String("policy", name)
-			for result := range counts.ByResult {
-				o.ObserveInt64(requests, counts.ByResult[result].Load(), common,
-					metric.WithAttributes(policy, attribute.String("result", ratelimit.Result(result).String())))
-			}
-			o.ObserveInt64(degraded, counts.Degraded.Load(), common, metric.WithAttributes(policy))
-		}
-		status := limiter.Status()
-		o.ObserveInt64(up, tally.Up(status), common)
-		o.ObserveInt64(keys, int64(status.Keys), common)
-		o.ObserveInt64(evictions, int64(status.Evictions), common)
-		return nil
-	}, requests, degraded, evictions, up, keys)
-	if err := errors.Join(errs[:]...); err != nil {
+	c := &collector{
+		limiter:    limiter,
+		counter:    metrics.NewCounter(limiter),
+		attributes: metric.WithAttributes(slices.Clone(attributes)...),
+	}
+	meter := provider.Meter(meterName)
+	instrumentsErr := c.makeInstruments(meter)
+	_, callbackErr := meter.RegisterCallback(c.collect, c.requests, c.degraded, c.evictions, c.storeUp, c.keys)
+	if err := errors.Join(instrumentsErr, callbackErr); err != nil {
 		return fmt.Errorf("otellimit: %w", err)
 	}
 
-	recordOptions := []metric.RecordOption{common}
+	// The options are made once, so that recording a latency doesn't allocate them.
+	recordOptions := []metric.RecordOption{c.attributes}
 	limiter.Observe(func(ctx context.Context, e ratelimit.Event) {
-		if counted.Of(e.Policy).Add(&e); e.StoreLatency > 0 {
-			duration.Record(ctx, e.StoreLatency.Seconds(), recordOptions...)
+		c.counter.Add(&e)
+		if e.StoreLatency > 0 {
+			c.storeDuration.Record(ctx, e.StoreLatency.Seconds(), recordOptions...)
 		}
 	})
+	return nil
+}
+
+// A collector holds one limiter's instruments, and reports their values when the provider asks.
+type collector struct {
+	limiter    *ratelimit.PolicyLimiter
+	counter    *metrics.Counter
+	attributes metric.MeasurementOption // the caller's, which every measurement has
+
+	requests      metric.Int64ObservableCounter
+	degraded      metric.Int64ObservableCounter
+	evictions     metric.Int64ObservableCounter
+	storeUp       metric.Int64ObservableGauge
+	keys          metric.Int64ObservableGauge
+	storeDuration metric.Float64Histogram
+}
+
+// makeInstruments sets all of c's instruments, and returns the errors of any that failed.
+func (c *collector) makeInstruments(meter metric.Meter) error {
+	var errs []error
+	var err error
+
+	c.requests, err = meter.Int64ObservableCounter("ratelimit.requests",
+		metric.WithDescription("Checks, by policy and result."),
+		metric.WithUnit("{request}"))
+	errs = append(errs, err)
+
+	c.degraded, err = meter.Int64ObservableCounter("ratelimit.degraded",
+		metric.WithDescription("Checks that were decided without the shared store."),
+		metric.WithUnit("{request}"))
+	errs = append(errs, err)
+
+	c.evictions, err = meter.Int64ObservableCounter("ratelimit.evictions",
+		metric.WithDescription("Keys whose usage was forgotten because memory was at its cap."),
+		metric.WithUnit("{key}"))
+	errs = append(errs, err)
+
+	c.storeUp, err = meter.Int64ObservableGauge("ratelimit.store.up",
+		metric.WithDescription("0 while the shared store is left alone after failures, else 1."))
+	errs = append(errs, err)
+
+	c.keys, err = meter.Int64ObservableGauge("ratelimit.keys",
+		metric.WithDescription("Keys held in this process's memory."),
+		metric.WithUnit("{key}"))
+	errs = append(errs, err)
+
+	c.storeDuration, err = meter.Float64Histogram("ratelimit.store.duration",
+		metric.WithDescription("Time that the shared store took over a decision."),
+		metric.WithUnit("s"),
+		metric.WithExplicitBucketBoundaries(metrics.StoreLatencyBounds()...))
+	errs = append(errs, err)
+
+	return errors.Join(errs...)
+}
+
+// collect is the metric.Callback of the observable instruments.
+func (c *collector) collect(_ context.Context, o metric.Observer) error {
+	for policy, counts := range c.counter.Counts() {
+		policyAttr := attribute.String("policy", policy)
+		for result, n := range counts.ByResult {
+			resultAttr := attribute.String("result", result.String())
+			o.ObserveInt64(c.requests, n, c.attributes, metric.WithAttributes(policyAttr, resultAttr))
+		}
+		o.ObserveInt64(c.degraded, counts.Degraded, c.attributes, metric.WithAttributes(policyAttr))
+	}
+
+	status := c.limiter.Status()
+	var storeUp int64
+	if status.Err == nil {
+		storeUp = 1
+	}
+	o.ObserveInt64(c.storeUp, storeUp, c.attributes)
+	o.ObserveInt64(c.keys, int64(status.Keys), c.attributes)
+	o.ObserveInt64(c.evictions, int64(status.Evictions), c.attributes)
 	return nil
 }

@@ -1,7 +1,6 @@
 package otellimit_test
 
 import (
-	"errors"
 	"fmt"
 	"strings"
 	"testing"
@@ -11,18 +10,21 @@ import (
 	sdk "go.opentelemetry.io/otel/sdk/metric"
 	"go.opentelemetry.io/otel/sdk/metric/metricdata"
 
-	"github.com/ratelimit/ratelimit/internal/tally/tallytest"
+	"github.com/ratelimit/ratelimit/internal/metricstest"
 	"github.com/ratelimit/ratelimit/otellimit"
 )
 
-// read returns each point's value, or count, by "name attributes".
+// read returns the value of each point, or its count if it is a histogram's. The keys
+// are the metric's name, a space, and the point's attributes.
 func read(t *testing.T, reader sdk.Reader) map[string]int64 {
-	var data metricdata.ResourceMetrics
-	if err := reader.Collect(t.Context(), &data); err != nil {
+	t.Helper()
+	var collected metricdata.ResourceMetrics
+	if err := reader.Collect(t.Context(), &collected); err != nil {
 		t.Fatal(err)
 	}
+
 	points := map[string]int64{}
-	for _, m := range data.ScopeMetrics[0].Metrics {
+	for _, m := range collected.ScopeMetrics[0].Metrics {
 		add := func(attributes attribute.Set, value int64) {
 			points[m.Name+" "+attributes.Encoded(attribute.DefaultEncoder())] = value
 		}
@@ -48,18 +50,22 @@ func TestReadingTheSDK(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		reader := sdk.NewManualReader()
 		provider := sdk.NewMeterProvider(sdk.WithReader(reader))
-		shared, memory, traffic := tallytest.Limiters(t)
-		if err := errors.Join(
-			otellimit.Register(provider, shared, attribute.String("l", "shared")),
-			otellimit.Register(provider, memory, attribute.String("l", "memory")),
-		); err != nil || otellimit.Register(provider, nil) == nil {
-			t.Fatal("registering: ", err)
+		limiters := metricstest.NewLimiters(t)
+		if err := otellimit.Register(provider, limiters.Shared, attribute.String("l", "shared")); err != nil {
+			t.Fatal(err)
 		}
-		atStart := len(read(t, reader))
+		if err := otellimit.Register(provider, limiters.Memory, attribute.String("l", "memory")); err != nil {
+			t.Fatal(err)
+		}
+		if err := otellimit.Register(provider, nil); err == nil {
+			t.Fatal("a nil limiter was registered")
+		}
+		seriesAtStart := len(read(t, reader))
 
-		traffic()
+		limiters.SendTraffic(t.Context())
 		points := read(t, reader)
-		for name, want := range map[string]int64{
+
+		wantPoints := map[string]int64{
 			"requests l=shared,policy=api,result=allowed":        4,
 			"requests l=shared,policy=api,result=refused":        5,
 			"requests l=shared,policy=api.pro,result=refused":    0,
@@ -70,13 +76,17 @@ func TestReadingTheSDK(t *testing.T) {
 			"store.up l=memory":                                  1,
 			"keys l=memory":                                      3,
 			"evictions l=memory":                                 2,
-		} {
+		}
+		for name, want := range wantPoints {
 			if got, present := points["ratelimit."+name]; got != want || !present {
 				t.Errorf("%s: got %d (present: %v), want %d", name, got, present, want)
 			}
 		}
-		if len(points) != atStart+1 || strings.Contains(fmt.Sprint(points), "s3cret") {
-			t.Errorf("traffic may add the histogram to the %d series, and nothing else: %v", atStart, points)
+		if len(points) != seriesAtStart+1 {
+			t.Errorf("traffic may add the histogram to the %d series, and nothing else: %v", seriesAtStart, points)
+		}
+		if strings.Contains(fmt.Sprint(points), metricstest.Secret) {
+			t.Errorf("a client's text is in %v", points)
 		}
 	})
 }

@@ -18,7 +18,7 @@ import (
 	"github.com/prometheus/client_golang/prometheus"
 
 	"github.com/ratelimit/ratelimit"
-	"github.com/ratelimit/ratelimit/internal/tally"
+	"github.com/ratelimit/ratelimit/metrics"
 )
 
 // Register adds the limiter's metrics to a registry, such as
@@ -28,47 +28,84 @@ func Register(registerer prometheus.Registerer, limiter *ratelimit.PolicyLimiter
 	if registerer == nil || limiter == nil {
 		return errors.New("promlimit: pass a registerer and a limiter that aren't nil")
 	}
-	c := &collector{counts: tally.ByPolicy[tally.Counts]{Limiter: limiter}, duration: prometheus.NewHistogram(prometheus.HistogramOpts{
-		Name: "ratelimit_store_duration_seconds", Help: tally.DurationHelp, Buckets: tally.DurationBuckets,
-	})}
+
+	c := newCollector(limiter)
 	if err := registerer.Register(c); err != nil {
 		return fmt.Errorf("promlimit: %w (for a second limiter, use prometheus.WrapRegistererWith)", err)
 	}
+
+	// An observer can't be removed, so it is added only once nothing can fail.
 	limiter.Observe(func(_ context.Context, e ratelimit.Event) {
-		if c.counts.Of(e.Policy).Add(&e); e.StoreLatency > 0 {
-			c.duration.Observe(e.StoreLatency.Seconds())
+		c.counter.Add(&e)
+		if e.StoreLatency > 0 {
+			c.storeDuration.Observe(e.StoreLatency.Seconds())
 		}
 	})
 	return nil
 }
 
 var (
-	requests  = prometheus.NewDesc("ratelimit_requests_total", tally.RequestsHelp, []string{"policy", "result"}, nil)
-	degraded  = prometheus.NewDesc("ratelimit_degraded_total", tally.DegradedHelp, []string{"policy"}, nil)
-	up        = prometheus.NewDesc("ratelimit_store_up", tally.UpHelp, nil, nil)
-	keys      = prometheus.NewDesc("ratelimit_keys", tally.KeysHelp, nil, nil)
-	evictions = prometheus.NewDesc("ratelimit_evictions_total", tally.EvictionsHelp, nil, nil)
+	requestsDesc = prometheus.NewDesc("ratelimit_requests_total",
+		"Checks, by policy and result.", []string{"policy", "result"}, nil)
+	degradedDesc = prometheus.NewDesc("ratelimit_degraded_total",
+		"Checks that were decided without the shared store.", []string{"policy"}, nil)
+	storeUpDesc = prometheus.NewDesc("ratelimit_store_up",
+		"0 while the shared store is left alone after failures, else 1.", nil, nil)
+	keysDesc = prometheus.NewDesc("ratelimit_keys",
+		"Keys held in this process's memory.", nil, nil)
+	evictionsDesc = prometheus.NewDesc("ratelimit_evictions_total",
+		"Keys whose usage was forgotten because memory was at its cap.", nil, nil)
 )
 
+// A collector reports one limiter's metrics at each scrape.
 type collector struct {
-	counts   tally.ByPolicy[tally.Counts]
-	duration prometheus.Histogram
+	limiter       *ratelimit.PolicyLimiter
+	counter       *metrics.Counter
+	storeDuration prometheus.Histogram
 }
 
-func (c *collector) Describe(descs chan<- *prometheus.Desc) { prometheus.DescribeByCollect(c, descs) }
-
-func (c *collector) Collect(metrics chan<- prometheus.Metric) {
-	for policy := range c.counts.Policies() {
-		counts := c.counts.Of(policy)
-		for result := range counts.ByResult {
-			n := float64(counts.ByResult[result].Load())
-			metrics <- prometheus.MustNewConstMetric(requests, prometheus.CounterValue, n, policy, ratelimit.Result(result).String())
-		}
-		metrics <- prometheus.MustNewConstMetric(degraded, prometheus.CounterValue, float64(counts.Degraded.Load()), policy)
+func newCollector(limiter *ratelimit.PolicyLimiter) *collector {
+	return &collector{
+		limiter: limiter,
+		counter: metrics.NewCounter(limiter),
+		storeDuration: prometheus.NewHistogram(prometheus.HistogramOpts{
+			Name:    "ratelimit_store_duration_seconds",
+			Help:    "Time that the shared store took over a decision.",
+			Buckets: metrics.StoreLatencyBounds(),
+		}),
 	}
-	status := c.counts.Limiter.Status()
-	metrics <- prometheus.MustNewConstMetric(up, prometheus.GaugeValue, float64(tally.Up(status)))
-	metrics <- prometheus.MustNewConstMetric(keys, prometheus.GaugeValue, float64(status.Keys))
-	metrics <- prometheus.MustNewConstMetric(evictions, prometheus.CounterValue, float64(status.Evictions))
-	c.duration.Collect(metrics)
+}
+
+// Describe implements prometheus.Collector.
+func (c *collector) Describe(ch chan<- *prometheus.Desc) {
+	prometheus.DescribeByCollect(c, ch)
+}
+
+// Collect implements prometheus.Collector.
+func (c *collector) Collect(ch chan<- prometheus.Metric) {
+	for policy, counts := range c.counter.Counts() {
+		for result, n := range counts.ByResult {
+			ch <- counterMetric(requestsDesc, float64(n), policy, result.String())
+		}
+		ch <- counterMetric(degradedDesc, float64(counts.Degraded), policy)
+	}
+
+	status := c.limiter.Status()
+	var storeUp float64
+	if status.Err == nil {
+		storeUp = 1
+	}
+	ch <- gaugeMetric(storeUpDesc, storeUp)
+	ch <- gaugeMetric(keysDesc, float64(status.Keys))
+	ch <- counterMetric(evictionsDesc, float64(status.Evictions))
+
+	c.storeDuration.Collect(ch)
+}
+
+func counterMetric(desc *prometheus.Desc, value float64, labels ...string) prometheus.Metric {
+	return prometheus.MustNewConstMetric(desc, prometheus.CounterValue, value, labels...)
+}
+
+func gaugeMetric(desc *prometheus.Desc, value float64) prometheus.Metric {
+	return prometheus.MustNewConstMetric(desc, prometheus.GaugeValue, value)
 }

@@ -1,7 +1,6 @@
 package promlimit_test
 
 import (
-	"errors"
 	"net/http"
 	"net/http/httptest"
 	"strings"
@@ -12,9 +11,32 @@ import (
 	"github.com/prometheus/client_golang/prometheus/promhttp"
 
 	"github.com/ratelimit/ratelimit"
-	"github.com/ratelimit/ratelimit/internal/tally/tallytest"
+	"github.com/ratelimit/ratelimit/internal/metricstest"
 	"github.com/ratelimit/ratelimit/promlimit"
 )
+
+// checkScrape checks that a scrape has each line of want, after the prefix "ratelimit_",
+// that it has so many series of requests, and that it has none of a client's text.
+func checkScrape(t *testing.T, registry *prometheus.Registry, wantSeries int, want string) {
+	t.Helper()
+	w := httptest.NewRecorder()
+	handler := promhttp.HandlerFor(registry, promhttp.HandlerOpts{})
+	handler.ServeHTTP(w, httptest.NewRequest(http.MethodGet, "/", nil))
+	body := w.Body.String()
+
+	for line := range strings.Lines(strings.TrimSpace(want)) {
+		sample := "ratelimit_" + strings.TrimSpace(line)
+		if !strings.Contains(body, "\n"+sample+"\n") {
+			t.Errorf("the scrape lacks %s", sample)
+		}
+	}
+	if got := strings.Count(body, "\nratelimit_requests_total{"); got != wantSeries {
+		t.Errorf("got %d series of requests, want %d, in:\n%s", got, wantSeries, body)
+	}
+	if strings.Contains(body, metricstest.Secret) {
+		t.Errorf("a client's text is in:\n%s", body)
+	}
+}
 
 func TestScrape(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
@@ -22,32 +44,27 @@ func TestScrape(t *testing.T) {
 		register := func(name string, l *ratelimit.PolicyLimiter) error {
 			return promlimit.Register(prometheus.WrapRegistererWith(prometheus.Labels{"l": name}, registry), l)
 		}
-		scrape := func(series int, want string) {
-			t.Helper()
-			w := httptest.NewRecorder()
-			promhttp.HandlerFor(registry, promhttp.HandlerOpts{}).ServeHTTP(w, httptest.NewRequest(http.MethodGet, "/", nil))
-			body := w.Body.String()
-			for line := range strings.Lines(want) {
-				if !strings.Contains(body, "\nratelimit_"+strings.TrimSpace(line)+"\n") {
-					t.Errorf("no %s", line)
-				}
-			}
-			if strings.Count(body, "\nratelimit_requests_total{") != series || strings.Contains(body, "s3cret") {
-				t.Errorf("want %d series of requests, and no client's text, in:\n%s", series, body)
-			}
-		}
-		shared, memory, traffic := tallytest.Limiters(t)
-		if err := errors.Join(register("shared", shared), register("memory", memory)); err != nil {
+		limiters := metricstest.NewLimiters(t)
+		if err := register("shared", limiters.Shared); err != nil {
 			t.Fatal(err)
 		}
-		if register("memory", memory) == nil || register("nil", nil) == nil {
-			t.Error("a second or a nil limiter was registered")
+		if err := register("memory", limiters.Memory); err != nil {
+			t.Fatal(err)
 		}
-		scrape(12, `requests_total{l="shared",policy="api.pro",result="refused"} 0
+		if err := register("memory", limiters.Memory); err == nil {
+			t.Error("a limiter was registered twice with the same labels")
+		}
+		if err := register("nil", nil); err == nil {
+			t.Error("a nil limiter was registered")
+		}
+
+		checkScrape(t, registry, 12, `
+			requests_total{l="shared",policy="api.pro",result="refused"} 0
 			store_up{l="shared"} 1`)
 
-		traffic()
-		scrape(12, `requests_total{l="shared",policy="api",result="allowed"} 4
+		limiters.SendTraffic(t.Context())
+		checkScrape(t, registry, 12, `
+			requests_total{l="shared",policy="api",result="allowed"} 4
 			requests_total{l="shared",policy="api",result="refused"} 5
 			requests_total{l="shared",policy="trial",result="would_refuse"} 4
 			requests_total{l="memory",policy="default",result="allowed"} 5
@@ -58,9 +75,10 @@ func TestScrape(t *testing.T) {
 			keys{l="memory"} 3
 			evictions_total{l="memory"} 2`)
 
-		if err := shared.SetPolicies(ratelimit.Policies{"new": ratelimit.PerHour(1)}); err != nil {
+		if err := limiters.Shared.SetPolicies(ratelimit.Policies{"new": ratelimit.PerHour(1)}); err != nil {
 			t.Fatal(err)
 		}
-		scrape(6, `requests_total{l="shared",policy="new",result="allowed"} 0`)
+		checkScrape(t, registry, 6, `
+			requests_total{l="shared",policy="new",result="allowed"} 0`)
 	})
 }

@@ -1,0 +1,84 @@
+// Package metricstest gives the tests of every metrics exporter the same traffic to report.
+package metricstest
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"testing"
+	"time"
+
+	"github.com/ratelimit/ratelimit"
+	"github.com/ratelimit/ratelimit/driver"
+)
+
+// Secret is part of the keys, plans and unknown policy names in the traffic. It stands
+// for a client's text, which must never appear in a metric.
+const Secret = "s3cret"
+
+// failingKey is the key for which a flakyStore fails.
+const failingKey = "down"
+
+// A flakyStore takes a millisecond over each call, and fails for failingKey.
+type flakyStore struct{ *ratelimit.MemoryStore }
+
+func (s flakyStore) Do(ctx context.Context, action driver.Action, ops []driver.Op) error {
+	time.Sleep(time.Millisecond)
+	if ops[0].Key == failingKey {
+		return errors.New("down")
+	}
+	return s.MemoryStore.Do(ctx, action, ops)
+}
+
+// Limiters are the two limiters whose metrics a test exports.
+type Limiters struct {
+	Shared *ratelimit.PolicyLimiter // on a shared store that is slow and can fail
+	Memory *ratelimit.PolicyLimiter // in memory, with room for three keys
+}
+
+// NewLimiters returns limiters that have seen no traffic.
+func NewLimiters(t *testing.T) Limiters {
+	t.Helper()
+	return Limiters{
+		Shared: newLimiter(t, "api = 2/day; api.pro = 9/day; trial = 1/day dry-run",
+			flakyStore{MemoryStore: ratelimit.NewMemoryStore()}),
+		Memory: newLimiter(t, "default = 9/hour", ratelimit.NewMemoryStore(ratelimit.WithMaxKeys(3))),
+	}
+}
+
+func newLimiter(t *testing.T, policyText string, store ratelimit.Store) *ratelimit.PolicyLimiter {
+	t.Helper()
+	policies, err := ratelimit.ParsePolicies(policyText)
+	if err != nil {
+		t.Fatal(err)
+	}
+	limiter, err := ratelimit.NewLimiter(policies, ratelimit.WithStore(store))
+	if err != nil {
+		t.Fatal(err)
+	}
+	return limiter
+}
+
+// SendTraffic makes calls that move every metric. It must run in a synctest bubble,
+// where the shared store takes exactly a millisecond.
+func (l Limiters) SendTraffic(ctx context.Context) {
+	for i := range 5 {
+		junk := fmt.Sprint(Secret+"\xff", i)
+
+		// One key goes over an enforced limit and over a dry run.
+		_, _ = l.Shared.Allow(ctx,
+			ratelimit.Check{Policy: "api", Plan: junk, Key: Secret},
+			ratelimit.Check{Policy: "trial"})
+
+		// An unknown policy is an error, and must not become a label.
+		_, _ = l.Shared.Allow(ctx, ratelimit.Check{Policy: junk})
+
+		// Each key is new, so the last two cause evictions.
+		_, _ = l.Memory.Allow(ctx, ratelimit.Check{Key: junk})
+	}
+
+	// The store fails until the limiter stops asking it.
+	for range 4 {
+		_, _ = l.Shared.Allow(ctx, ratelimit.Check{Policy: "api", Key: failingKey})
+	}
+}

@@ -1,0 +1,55 @@
+// Package perpolicy keeps a value for each of a limiter's policies, and forgets the
+// values of policies that have been removed.
+package perpolicy
+
+import (
+	"sync"
+	"sync/atomic"
+
+	"github.com/ratelimit/ratelimit"
+)
+
+// A Map holds a T for each of a limiter's policies. It is meant to be indexed by an
+// Event's Policy, which is always a configured name, so clients can't make it grow.
+//
+// A Map is safe for concurrent use. Each T must do its own locking.
+type Map[T any] struct {
+	limiter *ratelimit.PolicyLimiter
+	values  sync.Map // from a policy's name to a *T
+
+	// addsUntilPrune is how many more names Get may add before it calls Prune. That
+	// bounds the map when policies keep being replaced and nobody else calls Prune.
+	addsUntilPrune atomic.Int64
+}
+
+// NewMap returns an empty Map for the policies of limiter.
+func NewMap[T any](limiter *ratelimit.PolicyLimiter) *Map[T] {
+	return &Map[T]{limiter: limiter}
+}
+
+// Get returns the value of the named policy, which starts as the zero T.
+func (m *Map[T]) Get(policy string) *T {
+	if value, ok := m.values.Load(policy); ok {
+		return value.(*T)
+	}
+
+	addsLeft := m.addsUntilPrune.Add(-1)
+	if addsLeft < 0 {
+		m.Prune()
+	}
+	value, _ := m.values.LoadOrStore(policy, new(T))
+	return value.(*T)
+}
+
+// Prune forgets the values of policies that the limiter no longer has, and returns
+// the policies that are in force.
+func (m *Map[T]) Prune() ratelimit.Policies {
+	policies := m.limiter.Policies()
+	for name := range m.values.Range {
+		if _, inForce := policies[name.(string)]; !inForce {
+			m.values.Delete(name)
+		}
+	}
+	m.addsUntilPrune.Store(int64(len(policies)))
+	return policies
+}
