@@ -8,30 +8,22 @@
 package admin
 
 import (
-	"bytes"
-	_ "embed"
-	"encoding/json"
+	"context"
 	"errors"
-	"fmt"
-	"html/template"
 	"net/http"
-	"slices"
-	"strings"
 	"time"
 
 	"github.com/ratelimit/ratelimit"
 	"github.com/ratelimit/ratelimit/internal/perpolicy"
 )
 
-const maxFormBytes = 256 << 10
-
 // An Option configures the page.
 type Option func(*handler)
 
-// WithKeyLabel names the most refused keys. By default, address and "user:" keys are
-// shown as they are and others, which may be secrets, as a fingerprint; so they are
-// when label returns "". It is called while a request is refused, so it must be
-// quick and safe for concurrent use.
+// WithKeyLabel names the most refused keys. By default, and when label returns "",
+// addresses and "user:" keys are shown as they are, and other keys, which may be
+// secrets, are shown as a fingerprint. The function is called while a request is
+// being refused, so it must be quick and safe for concurrent use.
 func WithKeyLabel(label func(key string) string) Option {
 	if label == nil {
 		panic("admin: WithKeyLabel: the function is nil; pass one, or leave the option out")
@@ -51,95 +43,103 @@ func New(limiter *ratelimit.PolicyLimiter, opts ...Option) http.Handler {
 	if limiter == nil {
 		panic("admin: New: the limiter is nil; pass one")
 	}
-	h := &handler{limiter: limiter, started: time.Now(), label: func(string) string { return "" }}
-	h.history = perpolicy.NewMap[series](limiter)
+
+	h := &handler{
+		limiter: limiter,
+		label:   func(string) string { return "" },
+		started: time.Now(),
+		history: perpolicy.NewMap[history](limiter),
+	}
 	for _, opt := range opts {
 		opt(h)
 	}
 	limiter.Observe(h.observe)
+
+	// Without this, another site could make an operator's browser reset a key.
 	return http.NewCrossOriginProtection().Handler(h)
 }
 
+// A handler counts a limiter's events, and serves the page.
 type handler struct {
 	limiter *ratelimit.PolicyLimiter
-	label   func(key string) string
-	started time.Time
-	history *perpolicy.Map[series]
+	label   func(key string) string // from WithKeyLabel
+	started time.Time               // history and refused take times as the uptime since this
+
+	history *perpolicy.Map[history]
 	refused topKeys
 }
 
-// A page is all that a response shows.
-type page struct {
-	Scope       string        `json:"scope"`
-	Since       time.Time     `json:"since"`
-	Error       string        `json:"error,omitempty"`
-	Lookup      *lookup       `json:"lookup,omitempty"`
-	Store       storeStatus   `json:"store"`
-	Policies    []policyStats `json:"policies"`
-	MostRefused []refusedKey  `json:"most_refused"`
-	Refusals    int64         `json:"recent_refusals"` // by all keys, over the same time
-	ClientIP    resolution    `json:"client_ip"`
-
-	Form struct{ Action, Key, Policy, Peer, Header string } `json:"-"`
+// observe counts the outcome of one check.
+func (h *handler) observe(_ context.Context, e ratelimit.Event) {
+	uptime := time.Since(h.started)
+	h.history.Get(e.Policy).add(e.Result, uptime)
+	if e.Result != ratelimit.Allowed {
+		h.refused.add(&e, uptime, h.describeKey)
+	}
 }
 
-type storeStatus struct {
-	Shared    bool   `json:"shared"`
-	Healthy   bool   `json:"healthy"`
-	Error     string `json:"error,omitempty"`
-	Keys      int    `json:"keys_in_memory"`
-	Evictions uint64 `json:"evictions"`
-}
-
+// ServeHTTP carries out the action of a POST. It answers with the whole page, even after an error.
 func (h *handler) ServeHTTP(w http.ResponseWriter, r *http.Request) {
-	p, status := &page{Scope: "this process", Since: h.started.UTC().Truncate(time.Second), ClientIP: explain(r, r)}, http.StatusOK
+	p := &page{
+		Scope:    "this process",
+		Since:    h.started.UTC().Truncate(time.Second),
+		ClientIP: explainClientIP(resolverOf(r), r),
+	}
+
+	var status int
 	switch r.Method {
 	case http.MethodGet, http.MethodHead:
+		status = http.StatusOK
 	case http.MethodPost:
-		r.Body = http.MaxBytesReader(w, r.Body, maxFormBytes)
-		if err := h.act(r, p); err != nil {
-			p.Error, status = err.Error(), statusOf(err)
+		err := h.act(w, r, p)
+		if err != nil {
+			p.Error = err.Error()
 		}
+		status = statusFor(err)
 	default:
 		w.Header().Set("Allow", "GET, HEAD, POST")
-		p.Error, status = "use GET or POST", http.StatusMethodNotAllowed
+		p.Error = "use GET or POST"
+		status = http.StatusMethodNotAllowed
 	}
-	now, store := time.Since(h.started), h.limiter.Status()
-	p.Policies = h.policyStats(now)
-	p.MostRefused, p.Refusals = h.refused.list(now)
-	if p.Store = (storeStatus{store.Shared, store.Err == nil, "", store.Keys, store.Evictions}); store.Err != nil {
-		p.Store.Error = store.Err.Error()
-	}
-	respond(w, r, status, p)
+
+	// The figures are read after the action, so that they show its effect.
+	uptime := time.Since(h.started)
+	p.Store = newStoreStatus(h.limiter.Status())
+	p.Policies = h.policyStats(uptime)
+	p.MostRefused, p.Refusals = h.refused.list(uptime)
+
+	writePage(w, r, status, p)
 }
 
-func (h *handler) act(r *http.Request, p *page) (err error) {
-	if err := r.ParseForm(); err != nil {
-		return fmt.Errorf("reading the form, which may have %d kB: %w", maxFormBytes>>10, err)
-	}
-	field := func(name string) string { return strings.TrimSpace(r.PostForm.Get(name)) }
-	form := &p.Form
-	form.Action, form.Key, form.Policy, form.Peer, form.Header = field("action"), r.PostForm.Get("key"), field("policy"), field("peer"), field("header")
-	switch form.Action {
-	case "lookup", "reset":
-		// A key may be pasted with spaces, and logs have an address where the key is its network.
-		for _, key := range slices.Compact([]string{form.Key, field("key"), addressKey(r, field("key"))}) {
-			if p.Lookup, err = h.lookUp(r.Context(), key, form.Policy, form.Action == "reset"); err != nil || len(p.Lookup.Usage) > 0 {
-				break
-			}
-		}
-		return err
-	case "resolve":
-		pasted, err := pastedRequest(r, form.Peer, form.Header)
-		if err == nil {
-			p.ClientIP = explain(r, pasted)
-		}
+// act carries out the form that r posted, and puts the form and its result in p.
+func (h *handler) act(w http.ResponseWriter, r *http.Request, p *page) error {
+	f, err := readForm(w, r)
+	if err != nil {
 		return err
 	}
-	return errors.New(`send a URL-encoded form whose "action" is "lookup", "reset" or "resolve"`)
+	p.Form = f
+
+	switch f.Action {
+	case actionLookup, actionReset:
+		p.Lookup, err = h.lookUpForm(r.Context(), resolverOf(r), f)
+		return err
+	case actionResolve:
+		pasted, err := explainPasted(resolverOf(r), f.Peer, f.Header)
+		if err != nil {
+			return err
+		}
+		p.ClientIP = pasted
+		return nil
+	default:
+		return errors.New(`send a URL-encoded form whose "action" is "lookup", "reset" or "resolve"`)
+	}
 }
 
-func statusOf(err error) int {
+// statusFor returns the HTTP status for an action that ended with err.
+func statusFor(err error) int {
+	if err == nil {
+		return http.StatusOK
+	}
 	if _, tooLarge := errors.AsType[*http.MaxBytesError](err); tooLarge {
 		return http.StatusRequestEntityTooLarge
 	}
@@ -147,30 +147,4 @@ func statusOf(err error) int {
 		return http.StatusServiceUnavailable
 	}
 	return http.StatusBadRequest
-}
-
-//go:embed page.html
-var pageHTML string
-
-var pageTemplate = template.Must(template.New("page").Funcs(template.FuncMap{"plot": plot}).Parse(pageHTML))
-
-func respond(w http.ResponseWriter, r *http.Request, status int, p *page) {
-	var body bytes.Buffer
-	var err error
-	if r.URL.Query().Get("format") == "json" || strings.Contains(r.Header.Get("Accept"), "application/json") {
-		w.Header().Set("Content-Type", "application/json")
-		err = json.NewEncoder(&body).Encode(p)
-	} else {
-		w.Header().Set("Content-Type", "text/html; charset=utf-8")
-		err = pageTemplate.Execute(&body, p)
-	}
-	if err != nil {
-		http.Error(w, err.Error(), http.StatusInternalServerError)
-		return
-	}
-	w.Header().Set("Cache-Control", "no-store")
-	w.Header().Set("X-Content-Type-Options", "nosniff")
-	w.Header().Set("Content-Security-Policy", "default-src 'none'; style-src 'unsafe-inline'; form-action 'self'; frame-ancestors 'none'")
-	w.WriteHeader(status)
-	_, _ = body.WriteTo(w) // fails only if the viewer has gone
 }

@@ -1,27 +1,21 @@
 package admin
 
 import (
-	"context"
-	"fmt"
 	"maps"
 	"slices"
-	"strings"
 	"sync"
 	"time"
 
 	"github.com/ratelimit/ratelimit"
 )
 
-// The plots show ten minutes.
-const steps, step = 60, 10 * time.Second
+// A policy's recent history covers ten minutes, in steps of ten seconds.
+const (
+	steps      = 60
+	stepLength = 10 * time.Second
+)
 
-func (h *handler) observe(_ context.Context, e ratelimit.Event) {
-	now := time.Since(h.started)
-	if h.history.Get(e.Policy).add(e.Result, now); e.Result != ratelimit.Allowed {
-		h.refused.add(&e, now, h.describeKey)
-	}
-}
-
+// counts are how many checks had each result.
 type counts struct {
 	Allowed     int64 `json:"allowed"`
 	Refused     int64 `json:"refused"`
@@ -39,65 +33,71 @@ func (c *counts) add(result ratelimit.Result) {
 	}
 }
 
-type series struct {
-	mu     sync.Mutex
-	total  counts
-	recent [steps]counts // the last is the step numbered newest
-	newest int
+func (c *counts) sum() int64 {
+	return c.Allowed + c.Refused + c.WouldRefuse
 }
 
-func (s *series) moveTo(now time.Duration) {
-	if passed := int(now/step) - s.newest; passed > 0 {
-		kept := copy(s.recent[:], s.recent[min(passed, steps):])
-		clear(s.recent[kept:])
-		s.newest += passed
+// A history is what one policy has decided, in all and lately. The zero value is an
+// empty history, and it is safe for concurrent use.
+type history struct {
+	mu          sync.Mutex
+	total       counts
+	recent      [steps]counts // oldest first, so the last is the current step
+	currentStep int           // how many whole steps of uptime came before the current one
+}
+
+func (h *history) add(result ratelimit.Result, uptime time.Duration) {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+
+	h.advance(uptime)
+	h.total.add(result)
+	h.recent[steps-1].add(result)
+}
+
+func (h *history) read(uptime time.Duration) (total counts, recent [steps]counts) {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+
+	h.advance(uptime)
+	return h.total, h.recent
+}
+
+// advance drops one old step from h.recent, and appends an empty one, for each step
+// that has passed. The caller holds h.mu.
+func (h *history) advance(uptime time.Duration) {
+	step := int(uptime / stepLength)
+	if step <= h.currentStep {
+		return
 	}
+
+	dropped := min(step-h.currentStep, steps)
+	kept := copy(h.recent[:], h.recent[dropped:])
+	clear(h.recent[kept:])
+	h.currentStep = step
 }
 
-func (s *series) add(result ratelimit.Result, now time.Duration) {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	s.moveTo(now)
-	s.total.add(result)
-	s.recent[steps-1].add(result)
-}
-
+// policyStats are one row of the page's table of policies.
 type policyStats struct {
-	Name string `json:"name"`
-	Text string `json:"policy"`
-	counts
+	Name   string        `json:"name"`
+	Text   string        `json:"policy"`
+	counts               // the totals
 	Recent [steps]counts `json:"every_10s"`
 }
 
-func (h *handler) policyStats(now time.Duration) (stats []policyStats) {
+// policyStats returns a row for each policy in force, sorted by name.
+func (h *handler) policyStats(uptime time.Duration) []policyStats {
 	policies := h.history.Prune()
-	for _, name := range slices.Sorted(maps.Keys(policies)) {
-		s := h.history.Get(name)
-		s.mu.Lock()
-		s.moveTo(now)
-		stats = append(stats, policyStats{name, policies[name].String(), s.total, s.recent})
-		s.mu.Unlock()
-	}
-	return stats
-}
 
-// plot returns SVG paths of stacked bars, in a box of 60 by 20: allowed, refused and
-// would be refused.
-func plot(recent [steps]counts) (paths [3]string) {
-	var highest int64
-	for _, c := range recent {
-		highest = max(highest, c.Allowed+c.Refused+c.WouldRefuse)
+	var rows []policyStats
+	for _, name := range slices.Sorted(maps.Keys(policies)) {
+		total, recent := h.history.Get(name).read(uptime)
+		rows = append(rows, policyStats{
+			Name:   name,
+			Text:   policies[name].String(),
+			counts: total,
+			Recent: recent,
+		})
 	}
-	var bars [3]strings.Builder
-	for x, c := range recent {
-		y := 20.0
-		for i, n := range [...]int64{c.Allowed, c.Refused, c.WouldRefuse} {
-			if n > 0 {
-				height := 1 + 17*float64(n)/float64(highest) // a single refusal still shows
-				fmt.Fprintf(&bars[i], "M%d.5 %.1fv-%.1f", x, y, height)
-				y -= height
-			}
-		}
-	}
-	return [3]string{bars[0].String(), bars[1].String(), bars[2].String()}
+	return rows
 }

@@ -12,10 +12,12 @@ import (
 	"github.com/ratelimit/ratelimit/internal/clientip"
 )
 
+// maxShownHops is how many trusted hops are listed. The hop that ends the walk is always shown.
 const maxShownHops = 50
 
+// A resolution explains how the client of one request was found.
 type resolution struct {
-	Pasted     bool   `json:"pasted"`
+	Pasted     bool   `json:"pasted"` // the request is from the form, and is not the viewer's own
 	Configured bool   `json:"has_trust_options"`
 	Header     string `json:"header"`
 	Hops       []hop  `json:"hops"` // the peer, then the header's entries from the right
@@ -23,81 +25,115 @@ type resolution struct {
 	Client     string `json:"client"`
 	Key        string `json:"key"`
 	Why        string `json:"why"`
-	FellBack   bool   `json:"fell_back"`
+	FellBack   bool   `json:"fell_back"` // no client was found, so a proxy counts as the client
 	Ignored    bool   `json:"forwarding_headers_ignored"`
 }
 
+// A hop is the peer or an entry of the forwarding header, and what it was taken for.
 type hop struct {
 	Text    string `json:"text"`
 	Verdict string `json:"verdict"`
 }
 
-func newHop(text string, isAddress, trusted bool) hop {
+func newHop(text string, addr netip.Addr, trusted bool) hop {
+	var verdict string
 	switch {
 	case trusted:
-		return hop{printable(text), "trusted proxy"}
-	case isAddress:
-		return hop{printable(text), "client"}
+		verdict = "trusted proxy"
+	case addr.IsValid():
+		verdict = "client"
+	default:
+		verdict = "not an IP address"
 	}
-	return hop{printable(text), "not an IP address"}
+	return hop{Text: printable(text), Verdict: verdict}
 }
 
+// resolverOf returns the client IP options of the layer above the page, which the
+// viewer's request has passed through. If there is no such layer, they trust nothing.
 func resolverOf(viewer *http.Request) *clientip.Resolver {
 	return clientip.Of(viewer, new(clientip.Client)).Resolver
 }
 
-// addressKey returns the key of a client with this address, or else the text as it is.
-func addressKey(viewer *http.Request, text string) string {
-	client := clientip.Client{Resolver: resolverOf(viewer)}
-	if client.Addr, _ = clientip.Parse(text); !client.Addr.IsValid() {
-		return text
-	}
-	return client.Key()
-}
-
-// explain runs the resolver that stands above the page on a request.
-func explain(viewer, r *http.Request) resolution {
-	resolver := resolverOf(viewer)
-	res := resolution{Pasted: r != viewer, Configured: resolver.Trusts(), Header: resolver.HeaderName(), Hops: make([]hop, 1)}
-	var client clientip.Client
-	resolver.ResolveRequest(&client, r, func(entry string, addr netip.Addr, trusted bool) {
-		if len(res.Hops) < maxShownHops || !trusted {
-			res.Hops = append(res.Hops, newHop(entry, addr.IsValid(), trusted))
-		} else {
-			res.Omitted++
+// explainClientIP finds the client of r, and records each step on the way.
+func explainClientIP(resolver *clientip.Resolver, r *http.Request) resolution {
+	hops := make([]hop, 1) // The first is for the peer, whose verdict is known only afterwards.
+	omitted := 0
+	recordHop := func(entry string, addr netip.Addr, trusted bool) {
+		if trusted && len(hops) >= maxShownHops {
+			omitted++
+			return
 		}
-	})
-	peer, trusted := r.RemoteAddr, client.Stop != clientip.UntrustedPeer
+		hops = append(hops, newHop(entry, addr, trusted))
+	}
+	var client clientip.Client
+	resolver.ResolveRequest(&client, r, recordHop)
+
+	peer := r.RemoteAddr
 	if client.UnixPeer {
 		peer = "a unix socket"
 	}
-	res.Hops[0] = newHop(peer, client.Addr.IsValid(), trusted)
-	res.Client, res.Key, res.Why, res.FellBack = client.String(), client.Key(), client.Stop.String(), client.Stop.FellBack()
-	res.Ignored = !trusted && resolver.IsForwarded(r.Header)
-	return res
+	peerTrusted := client.Stop != clientip.UntrustedPeer
+	hops[0] = newHop(peer, client.Addr, peerTrusted) // An untrusted peer is itself the client.
+
+	return resolution{
+		Configured: resolver.Trusts(),
+		Header:     resolver.HeaderName(),
+		Hops:       hops,
+		Omitted:    omitted,
+		Client:     client.String(),
+		Key:        client.Key(),
+		Why:        client.Stop.String(),
+		FellBack:   client.Stop.FellBack(),
+		Ignored:    !peerTrusted && resolver.IsForwarded(r.Header),
+	}
 }
 
-// A name is told from the start of an IPv6 address by a letter that is no hex digit.
-var namedLine = regexp.MustCompile(`^([\w-]*[g-zG-Z][\w-]*)\s*:(.*)`)
+// explainPasted is explainClientIP for a request that the viewer described in the form.
+func explainPasted(resolver *clientip.Resolver, peer, headerText string) (resolution, error) {
+	r, err := requestFromPeer(peer)
+	if err != nil {
+		return resolution{}, err
+	}
+	r.Header = parsePastedHeader(headerText, resolver.HeaderName())
 
-// pastedRequest reads each line of text as "Name: value", or else as a value of the
-// header that the resolver reads.
-func pastedRequest(viewer *http.Request, peer, text string) (*http.Request, error) {
-	r := &http.Request{RemoteAddr: peer, Header: http.Header{}}
+	explained := explainClientIP(resolver, r)
+	explained.Pasted = true
+	return explained, nil
+}
+
+// requestFromPeer returns a request that seems to come from peer, which is an address or "unix".
+func requestFromPeer(peer string) (*http.Request, error) {
+	r := &http.Request{RemoteAddr: peer}
 	if strings.EqualFold(peer, "unix") {
-		r = r.WithContext(context.WithValue(context.Background(), http.LocalAddrContextKey, new(net.UnixAddr)))
-	} else if addr, _ := clientip.Parse(peer); !addr.IsValid() {
+		// This is how net/http marks a request that arrived on a unix socket.
+		ctx := context.WithValue(context.Background(), http.LocalAddrContextKey, new(net.UnixAddr))
+		return r.WithContext(ctx), nil
+	}
+	if addr, _ := clientip.Parse(peer); !addr.IsValid() {
 		return nil, fmt.Errorf(`the peer %.64q is not an IP address or "unix"`, peer)
 	}
+	return r, nil
+}
+
+// namedLine matches "Name: value". The name must have a letter that is not a hex
+// digit, or the start of an IPv6 address such as "fd12::7" would pass for one.
+var namedLine = regexp.MustCompile(`^([\w-]*[g-zG-Z][\w-]*)\s*:(.*)`)
+
+// parsePastedHeader reads each line of text as "Name: value", or else as a value of
+// the header called defaultName.
+func parsePastedHeader(text, defaultName string) http.Header {
+	header := http.Header{}
 	for line := range strings.Lines(text) {
-		if line = strings.TrimSpace(line); line == "" {
+		line = strings.TrimSpace(line)
+		if line == "" {
 			continue
 		}
-		if named := namedLine.FindStringSubmatch(line); named != nil {
-			r.Header.Add(named[1], named[2])
+		if match := namedLine.FindStringSubmatch(line); match != nil {
+			name, value := match[1], match[2]
+			header.Add(name, value)
 		} else {
-			r.Header.Add(resolverOf(viewer).HeaderName(), line)
+			header.Add(defaultName, line)
 		}
 	}
-	return r, nil
+	return header
 }

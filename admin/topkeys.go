@@ -4,132 +4,167 @@ import (
 	"cmp"
 	"hash/maphash"
 	"maps"
-	"net/netip"
 	"slices"
-	"strconv"
-	"strings"
 	"sync"
 	"time"
-	"unicode/utf8"
 
 	"github.com/ratelimit/ratelimit"
-	"github.com/ratelimit/ratelimit/internal/clientip"
 )
 
 const (
-	trackedKeys = 512
+	trackedKeys = 512 // in each span
 	shownKeys   = 20
-	topKeysSpan = 10 * time.Minute
-	maxText     = 200 // bytes of a client's text that are kept or shown
+	spanLength  = 10 * time.Minute
 )
 
+// A refusedKey is one row of the page's table of the most refused keys.
 type refusedKey struct {
 	Label   string `json:"key"`
 	Exact   bool   `json:"exact"` // Label is the key itself, so it can be looked up
 	Policy  string `json:"policy"`
 	Result  string `json:"result"`
-	AtLeast int64  `json:"at_least"`
+	AtLeast int64  `json:"at_least"` // a lower bound on the number of refusals
 }
 
-// topKeys finds the most refused keys of the last one or two spans in fixed memory,
-// by the Misra-Gries method: a key that has over 1/512 of a span's refusals is never
-// missed, and no count is too high.
+// A rowID identifies a refusedKey. It is a hash because the key may be long, or a secret.
+type rowID uint64
+
+var rowSeed = maphash.MakeSeed()
+
+func rowIDOf(e *ratelimit.Event) rowID {
+	type identity struct {
+		policy string
+		key    string
+		result ratelimit.Result
+	}
+	return rowID(maphash.Comparable(rowSeed, identity{policy: e.Policy, key: e.Key, result: e.Result}))
+}
+
+// topKeys finds the most refused keys of the current span of time and the one before,
+// in fixed memory. The zero value is ready to use, and it is safe for concurrent use.
+//
+// It uses the Misra-Gries method: when a span's table is full, the refusal of a key
+// that is not in it takes one off every count, and the rows that reach zero make room.
+// So no count is too high, and a key that has over 1/trackedKeys of a span's refusals
+// is never missed.
 type topKeys struct {
-	mu                sync.Mutex
-	span              time.Duration // the number of the current one
-	current, previous map[uint64]*refusedKey
-	totals            [2]int64 // of the two spans
+	mu          sync.Mutex
+	current     span
+	previous    span
+	currentSpan int // how many whole spans of uptime came before the current one
 }
 
-var seed = maphash.MakeSeed()
+// A span holds the refusals of one spanLength of time.
+type span struct {
+	rows     map[rowID]*refusedKey // at most trackedKeys
+	refusals int64                 // of all keys, with a row or without
+}
 
-func (t *topKeys) moveTo(now time.Duration) {
-	if span := now / topKeysSpan; span > t.span || t.current == nil {
-		if t.previous, t.totals = t.current, [2]int64{0, t.totals[0]}; span > t.span+1 {
-			t.previous, t.totals[1] = nil, 0
-		}
-		t.span, t.current = span, map[uint64]*refusedKey{}
+// add counts a refusal. It calls describe only if the key needs a new row.
+func (t *topKeys) add(e *ratelimit.Event, uptime time.Duration, describe func(key string) (label string, exact bool)) {
+	id := rowIDOf(e)
+	counted := t.count(id, uptime, nil)
+	if counted {
+		return
 	}
+
+	// Describing a key runs the user's code, so it happens while the lock is not held.
+	label, exact := describe(e.Key)
+	t.count(id, uptime, &refusedKey{
+		Label:   label,
+		Exact:   exact,
+		Policy:  e.Policy,
+		Result:  e.Result.String(),
+		AtLeast: 1,
+	})
 }
 
-func (t *topKeys) add(e *ratelimit.Event, now time.Duration, describe func(key string) (label string, exact bool)) {
-	id := maphash.Comparable(seed, [3]string{e.Policy, e.Key, e.Result.String()})
-	if !t.count(id, now, nil) {
-		label, exact := describe(e.Key) // the user's code, so not under the lock
-		t.count(id, now, &refusedKey{label, exact, e.Policy, e.Result.String(), 1})
-	}
-}
-
-// count reports false if the key needs an entry and none was given.
-func (t *topKeys) count(id uint64, now time.Duration, entry *refusedKey) bool {
+// count counts a refusal, and inserts newRow if id has no row and there is room. If it
+// needs newRow and that is nil, it counts nothing and reports false.
+func (t *topKeys) count(id rowID, uptime time.Duration, newRow *refusedKey) (counted bool) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	switch t.moveTo(now); {
-	case t.current[id] != nil:
-		t.current[id].AtLeast++
-	case len(t.current) == trackedKeys:
-		maps.DeleteFunc(t.current, func(_ uint64, other *refusedKey) bool {
-			other.AtLeast--
-			return other.AtLeast == 0
-		})
-	case entry == nil:
-		return false
+
+	t.advance(uptime)
+	row := t.current.rows[id]
+	switch {
+	case row != nil:
+		row.AtLeast++
+	case len(t.current.rows) == trackedKeys:
+		t.current.decrementAll()
+	case newRow != nil:
+		t.current.insert(id, newRow)
 	default:
-		t.current[id] = entry
+		return false
 	}
-	t.totals[0]++
+	t.current.refusals++
 	return true
 }
 
-func (t *topKeys) list(now time.Duration) (_ []refusedKey, total int64) {
-	sums := map[uint64]refusedKey{}
+// advance starts a new span if the current one is over. The caller holds t.mu.
+func (t *topKeys) advance(uptime time.Duration) {
+	number := int(uptime / spanLength)
+	if number <= t.currentSpan {
+		return
+	}
+
+	if number == t.currentSpan+1 {
+		t.previous = t.current
+	} else {
+		t.previous = span{} // A whole span has passed with no refusals.
+	}
+	t.current = span{}
+	t.currentSpan = number
+}
+
+// list returns up to shownKeys rows, the most refused first, and the number of
+// refusals of all keys over the same time.
+func (t *topKeys) list(uptime time.Duration) (rows []refusedKey, refusals int64) {
+	merged, refusals := t.mergeSpans(uptime)
+
+	rows = []refusedKey{} // In JSON, nil would be null instead of an empty list.
+	rows = slices.AppendSeq(rows, maps.Values(merged))
+	slices.SortFunc(rows, func(a, b refusedKey) int {
+		return cmp.Or(
+			cmp.Compare(b.AtLeast, a.AtLeast),
+			cmp.Compare(a.Label, b.Label),
+			cmp.Compare(a.Policy, b.Policy),
+		)
+	})
+	return rows[:min(len(rows), shownKeys)], refusals
+}
+
+// mergeSpans returns a copy of the rows of both spans, with their counts added together.
+func (t *topKeys) mergeSpans(uptime time.Duration) (merged map[rowID]refusedKey, refusals int64) {
 	t.mu.Lock()
-	t.moveTo(now)
-	for _, span := range []map[uint64]*refusedKey{t.previous, t.current} {
-		for id, entry := range span {
-			sum := *entry
-			sum.AtLeast += sums[id].AtLeast
-			sums[id] = sum
+	defer t.mu.Unlock()
+
+	t.advance(uptime)
+	merged = map[rowID]refusedKey{}
+	for _, s := range []span{t.previous, t.current} {
+		for id, row := range s.rows {
+			sum := *row
+			sum.AtLeast += merged[id].AtLeast
+			merged[id] = sum
+		}
+		refusals += s.refusals
+	}
+	return merged, refusals
+}
+
+func (s *span) insert(id rowID, row *refusedKey) {
+	if s.rows == nil {
+		s.rows = map[rowID]*refusedKey{}
+	}
+	s.rows[id] = row
+}
+
+// decrementAll takes one off every count, and removes the rows that reach zero.
+func (s *span) decrementAll() {
+	for id, row := range s.rows {
+		row.AtLeast--
+		if row.AtLeast == 0 {
+			delete(s.rows, id)
 		}
 	}
-	total = t.totals[0] + t.totals[1]
-	t.mu.Unlock()
-	keys := slices.AppendSeq([]refusedKey{}, maps.Values(sums))
-	slices.SortFunc(keys, func(a, b refusedKey) int {
-		return cmp.Or(cmp.Compare(b.AtLeast, a.AtLeast), cmp.Compare(a.Label, b.Label), cmp.Compare(a.Policy, b.Policy))
-	})
-	return keys[:min(len(keys), shownKeys)], total
-}
-
-func (h *handler) describeKey(key string) (label string, exact bool) {
-	switch label = h.label(key); {
-	case label != "":
-	case strings.HasPrefix(key, "user:") || isAddress(strings.TrimPrefix(key, "ip:")):
-		label = key
-	default:
-		return "fingerprint " + ratelimit.Event{Key: key}.Fingerprint(), false
-	}
-	label = printable(label)
-	return label, label == key
-}
-
-func isAddress(key string) bool {
-	if len(key) > 64 || strings.Contains(key, "%") { // a zone is any text
-		return false
-	}
-	_, notAddr := netip.ParseAddr(key)
-	_, notPrefix := netip.ParsePrefix(key)
-	return notAddr == nil || notPrefix == nil || key == clientip.NoAddressKey
-}
-
-// printable returns a short copy of a client's text, quoted if it would not show as it is.
-func printable(text string) string {
-	text = text[:min(len(text), 2*maxText)]
-	if !utf8.ValidString(text) || text != strings.TrimSpace(text) || strings.ContainsFunc(text, func(r rune) bool { return !strconv.IsPrint(r) }) {
-		text = strconv.Quote(text)
-	}
-	if len(text) > maxText {
-		return strings.ToValidUTF8(text[:maxText], "") + "…"
-	}
-	return strings.Clone(text)
 }

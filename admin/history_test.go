@@ -1,0 +1,43 @@
+package admin
+
+import (
+	"fmt"
+	"testing"
+	"testing/synctest"
+	"time"
+
+	"github.com/ratelimit/ratelimit"
+)
+
+func TestCountsAndPlots(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		f := newFixture(t, ratelimit.NewMemoryStore(ratelimit.WithMaxKeys(2)))
+		f.call(5, "", "k")
+		time.Sleep(25 * time.Second)
+		f.call(3, "trial", "k")
+		f.call(1, "", "another")
+
+		// Counts print as {allowed refused wouldRefuse}.
+		p := f.get()
+		f.want("the default policy", p.Policies[0].Text, "2/day")
+		f.want("its totals", p.Policies[0].counts, "{3 3 0}")
+		f.want("its last steps", p.Policies[0].Recent[steps-3:], "[{2 3 0} {0 0 0} {1 0 0}]")
+		f.want("the dry run's totals", p.Policies[1].counts, "{1 0 2}")
+		f.want("the store", p.Store, fmt.Sprint(storeStatus{Healthy: true, Keys: 2, Evictions: 1}))
+		f.want("refused keys", len(p.MostRefused), "2")
+
+		enforced := ratelimit.Policies{
+			"default": ratelimit.Per(2, 24*time.Hour),
+			"trial":   ratelimit.Per(1, 24*time.Hour),
+		}
+		f.want("SetPolicies", f.limiter.SetPolicies(enforced), "<nil>")
+		f.call(10, "trial", "k")
+		f.want("once enforced", f.get().MostRefused[0].Result, "refused")
+
+		time.Sleep(20 * time.Minute)
+		p = f.get()
+		f.want("the totals later", p.Policies[0].counts, "{3 3 0}")
+		f.want("the steps are empty later", p.Policies[0].Recent == [steps]counts{}, "true")
+		f.want("refused keys later", p.MostRefused, "[]")
+	})
+}
