@@ -12,6 +12,7 @@ import (
 	"github.com/ratelimit/ratelimit/examples/internal/demo"
 )
 
+// keyID is the context key under which authenticate puts the verified id.
 type keyID struct{}
 
 var idsByHash = map[[sha256.Size]byte]string{
@@ -31,13 +32,19 @@ func authenticate(next http.Handler) http.Handler {
 }
 
 func main() {
-	limiter, err := ratelimit.NewLimiter(ratelimit.Policies{"ip": ratelimit.PerMinute(20), "key": ratelimit.PerMinute(5)})
+	limiter, err := ratelimit.NewLimiter(ratelimit.Policies{
+		"ip":  ratelimit.PerMinute(20),
+		"key": ratelimit.PerMinute(5),
+	})
 	if err != nil {
 		log.Fatal(err)
 	}
 	byIP := ratelimit.Middleware(limiter, ratelimit.WithPolicy("ip"))
-	byKey := ratelimit.Middleware(limiter, ratelimit.WithPolicy("key"), ratelimit.WithKeyFunc(ratelimit.UserIDKeyFunc(keyID{})))
+	byKey := ratelimit.Middleware(limiter,
+		ratelimit.WithPolicy("key"),
+		ratelimit.WithKeyFunc(ratelimit.UserIDKeyFunc(keyID{})))
+	handler := byIP(authenticate(byKey(demo.Say("hello"))))
 
-	demo.Serve(byIP(authenticate(byKey(demo.Say("hello")))), `  curl -i -H 'X-API-Key: secret-1' URL  # five a minute; secret-2 has its own five
+	demo.Serve(handler, `  curl -i -H 'X-API-Key: secret-1' URL  # five a minute; secret-2 has its own five
   curl -i -H 'X-API-Key: a-guess' URL  # 401, and 429 after twenty`)
 }

@@ -40,7 +40,9 @@ func pathWords(r *http.Request) []string {
 	return strings.FieldsFunc(strings.ToLower(r.URL.Path), func(c rune) bool { return !unicode.IsLetter(c) })
 }
 
-func checks(r *http.Request) (checks []ratelimit.Check) {
+// checksFor returns a check for each policy that the path names.
+func checksFor(r *http.Request) []ratelimit.Check {
+	var checks []ratelimit.Check
 	words := pathWords(r)
 	for name := range policies {
 		if slices.Contains(words, name) {
@@ -76,6 +78,7 @@ func main() {
 	if err != nil {
 		log.Fatal(err)
 	}
+
 	var store ratelimit.Store = ratelimit.NewMemoryStore()
 	if *redisAddr != "" {
 		options, err := redis.ParseURL(demo.RedisURL(*redisAddr))
@@ -88,8 +91,12 @@ func main() {
 	if err != nil {
 		log.Fatal(err)
 	}
-	limit := ratelimit.Middleware(limiter, ratelimit.WithChecks(checks), ratelimit.WithTrustedProxies(proxies...), ratelimit.WithRefusalHandler(refuse))
+	limit := ratelimit.Middleware(limiter,
+		ratelimit.WithChecks(checksFor),
+		ratelimit.WithTrustedProxies(proxies...),
+		ratelimit.WithRefusalHandler(refuse))
 
-	demo.Serve(limit(forwardTo(target)), `  curl -i -X POST URL/signup  # three an hour; /token and /recover have their own budgets
+	demo.Serve(limit(forwardTo(target)),
+		`  curl -i -X POST URL/signup  # three an hour; /token and /recover have their own budgets
   curl -i URL/user  # not limited`)
 }

@@ -25,7 +25,10 @@ func (b blockList) Allow(ctx context.Context, checks ...ratelimit.Check) (rateli
 }
 
 func main() {
-	limiter := blockList{map[string]bool{"203.0.113.66": true}, ratelimit.InMemory(ratelimit.PerMinute(10))}
+	limiter := blockList{
+		blocked: map[string]bool{"203.0.113.66": true},
+		next:    ratelimit.InMemory(ratelimit.PerMinute(10)),
+	}
 	limit := ratelimit.Middleware(limiter, ratelimit.WithTrustedProxies(ratelimit.MustParsePrefixes("127.0.0.1")...))
 
 	demo.Serve(limit(demo.Say("hello")), `  curl -i -H 'X-Forwarded-For: 203.0.113.7' URL  # allowed

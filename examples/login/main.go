@@ -12,13 +12,21 @@ import (
 	"github.com/ratelimit/ratelimit/examples/internal/demo"
 )
 
-// account is used by the limit and the login alike, or "ADMIN" would get five more guesses.
+const limits = `
+	account = 5/15m sliding lockout 15m
+	address = 20/hour sliding lockout 1h`
+
+const maxFormBytes = 4096
+
+// account returns the name that is logging in. The limit and the login must read it
+// in the same way, or "ADMIN" would get five more guesses than "admin".
 func account(r *http.Request) string {
 	return strings.ToLower(strings.TrimSpace(r.PostFormValue("user")))
 }
 
 func login(w http.ResponseWriter, r *http.Request) {
-	if account(r) != "admin" || subtle.ConstantTimeCompare([]byte(r.PostFormValue("password")), []byte("right")) != 1 {
+	password := []byte(r.PostFormValue("password"))
+	if account(r) != "admin" || subtle.ConstantTimeCompare(password, []byte("right")) != 1 {
 		http.Error(w, "wrong user or password", http.StatusUnauthorized)
 		return
 	}
@@ -26,7 +34,7 @@ func login(w http.ResponseWriter, r *http.Request) {
 }
 
 func main() {
-	policies, err := ratelimit.ParsePolicies("account = 5/15m sliding lockout 15m; address = 20/hour sliding lockout 1h")
+	policies, err := ratelimit.ParsePolicies(limits)
 	if err != nil {
 		log.Fatal(err)
 	}
@@ -36,12 +44,15 @@ func main() {
 	}
 	limit := ratelimit.Middleware(limiter,
 		ratelimit.WithChecks(func(r *http.Request) []ratelimit.Check {
-			return []ratelimit.Check{{Policy: "account", Key: account(r)}, {Policy: "address", Key: ratelimit.IPKeyFunc(r)}}
+			return []ratelimit.Check{
+				{Policy: "account", Key: account(r)},
+				{Policy: "address", Key: ratelimit.IPKeyFunc(r)},
+			}
 		}),
 		ratelimit.WithRefundIf(func(status int) bool { return status == http.StatusOK }))
 
 	mux := http.NewServeMux()
-	mux.Handle("POST /login", http.MaxBytesHandler(limit(http.HandlerFunc(login)), 4096))
+	mux.Handle("POST /login", http.MaxBytesHandler(limit(http.HandlerFunc(login)), maxFormBytes))
 	demo.Serve(mux, `  curl -i -d user=admin -d password=right URL/login  # as often as you like
   curl -i -d user=admin -d password=guess URL/login  # five times, then locked`)
 }

@@ -26,7 +26,10 @@ func checks(r *http.Request) []ratelimit.Check {
 	if !known {
 		customer = "" // strangers are limited by address
 	}
-	return []ratelimit.Check{{Policy: "rate", Plan: plan, Key: customer}, {Policy: "daily", Plan: plan, Key: customer}}
+	return []ratelimit.Check{
+		{Policy: "rate", Plan: plan, Key: customer},
+		{Policy: "daily", Plan: plan, Key: customer},
+	}
 }
 
 func main() {
@@ -38,7 +41,9 @@ func main() {
 	if err != nil {
 		log.Fatal(err)
 	}
-	limit := ratelimit.Middleware(limiter, ratelimit.WithChecks(checks), ratelimit.WithHeaders(ratelimit.HeadersX|ratelimit.HeadersIETF))
+	limit := ratelimit.Middleware(limiter,
+		ratelimit.WithChecks(checks),
+		ratelimit.WithHeaders(ratelimit.HeadersX|ratelimit.HeadersIETF))
 
 	demo.Serve(limit(demo.Say("hello")), `  curl -i -H 'X-Customer: small' URL  # the fourth is refused until midnight UTC
   curl -i -H 'X-Customer: medium' URL`)

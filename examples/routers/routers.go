@@ -19,16 +19,24 @@ func Gin(limit func(http.Handler) http.Handler) gin.HandlerFunc {
 	return func(c *gin.Context) {
 		passed := false
 		limit(http.HandlerFunc(func(_ http.ResponseWriter, r *http.Request) {
-			passed, c.Request = true, r // r carries the resolved client
+			passed = true
+			c.Request = r // r carries the resolved client
 			c.Next()
-			if len(c.Errors) > 0 && !c.Writer.Written() && c.Writer.Status() == http.StatusOK {
-				c.Status(http.StatusInternalServerError) // an outer layer will answer; WithRefundIf must not see a 200
+
+			// An outer layer will answer the error later, and WithRefundIf must not see a 200 now.
+			if hasUnansweredError(c) {
+				c.Status(http.StatusInternalServerError)
 			}
 		})).ServeHTTP(c.Writer, c.Request)
 		if !passed {
 			c.Abort() // or gin would run the handlers all the same
 		}
 	}
+}
+
+// hasUnansweredError reports whether a handler recorded an error but set no response.
+func hasUnansweredError(c *gin.Context) bool {
+	return len(c.Errors) > 0 && !c.Writer.Written() && c.Writer.Status() == http.StatusOK
 }
 
 // Echo adapts the middleware for router.Use. With echo.WrapMiddleware, an error that

@@ -45,7 +45,8 @@ var routers = map[string]func(limit middleware, logIn func(*http.Request) bool) 
 		gin.SetMode(gin.TestMode)
 		router := gin.New()
 		router.Use(func(c *gin.Context) {
-			if c.Next(); len(c.Errors) > 0 {
+			c.Next()
+			if len(c.Errors) > 0 {
 				c.JSON(http.StatusUnauthorized, "no")
 			}
 		}, Gin(limit))
@@ -80,12 +81,14 @@ func TestRouters(t *testing.T) {
 				return r.URL.RawQuery == "right"
 			})
 		for _, password := range []string{"right", "wrong", "wrong", "right"} {
-			w, r := httptest.NewRecorder(), httptest.NewRequest(http.MethodGet, "/?"+password, nil)
+			w := httptest.NewRecorder()
+			r := httptest.NewRequest(http.MethodGet, "/?"+password, nil)
 			r.Header.Set("X-Forwarded-For", "192.0.2.66, 203.0.113.7")
 			router.ServeHTTP(w, r)
 			statuses = append(statuses, w.Code)
 		}
-		if got := fmt.Sprint(statuses, clients); got != "[200 401 401 429] [203.0.113.7 203.0.113.7 203.0.113.7]" {
+		const want = "[200 401 401 429] [203.0.113.7 203.0.113.7 203.0.113.7]"
+		if got := fmt.Sprint(statuses, clients); got != want {
 			t.Errorf("%s: the statuses, and the clients that the handler saw: %s", name, got)
 		}
 	}
@@ -107,10 +110,16 @@ func TestAClientThatObeysRetryAfterIsNotRefusedTwice(t *testing.T) {
 			if err := policy.UnmarshalText([]byte(text)); err != nil {
 				t.Fatal(err)
 			}
-			client, retries := retryablehttp.NewClient(), 0
-			client.Logger, client.RetryMax, client.RetryWaitMin = nil, 1, time.Millisecond
+
+			retries := 0
+			client := retryablehttp.NewClient()
+			client.Logger = nil
+			client.RetryMax = 1
+			client.RetryWaitMin = time.Millisecond
 			client.RequestLogHook = func(_ retryablehttp.Logger, _ *http.Request, attempt int) { retries += attempt }
-			client.HTTPClient.Transport = inProcess{ratelimit.Middleware(ratelimit.InMemory(policy))(http.NotFoundHandler())}
+			limit := ratelimit.Middleware(ratelimit.InMemory(policy))
+			client.HTTPClient.Transport = inProcess{Handler: limit(http.NotFoundHandler())}
+
 			for range 50 {
 				if _, err := client.Get("http://api.example/"); err != nil {
 					t.Fatalf("%s: %v", text, err)

@@ -21,6 +21,7 @@ func main() {
 	mux.Handle("/", ratelimit.Middleware(limiter)(demo.Say("cheap")))
 	mux.Handle("/report", ratelimit.Middleware(limiter, ratelimit.WithPolicy("report"))(demo.Say("costly")))
 
-	demo.Serve(mux, `  for i in 1 2 3 4; do curl -s -o /dev/null -w '%{http_code} ' URL/report; done  # 200 200 429 429
+	demo.Serve(mux,
+		`  for i in 1 2 3 4; do curl -s -o /dev/null -w '%{http_code} ' URL/report; done  # 200 200 429 429
   curl -i URL  # still allowed`)
 }

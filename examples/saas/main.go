@@ -21,7 +21,8 @@ import (
 )
 
 var (
-	adminAddr = flag.String("admin-addr", "127.0.0.1:9090", "the `address` of /metrics and /debug/ratelimit/; keep it private")
+	adminAddr = flag.String("admin-addr", "127.0.0.1:9090",
+		"the `address` of /metrics and /debug/ratelimit/; keep it private")
 	redisAddr = flag.String("redis", "", "the `address` or URL of a Redis that replicas share (default: memory)")
 	trusted   = flag.String("trusted", "", "the `ranges` of proxies in front")
 	path      = flag.String("policies", "", "the policy `file` (default: a temporary copy of policies.txt)")
@@ -30,26 +31,35 @@ var (
 	builtInPolicies []byte
 )
 
+const maxBodyBytes = 1 << 20
+
 func main() {
-	if flag.Parse(); *path == "" {
+	flag.Parse()
+	if *path == "" {
 		*path = filepath.Join(must(os.MkdirTemp("", "saas-")), "policies.txt")
 		check(os.WriteFile(*path, builtInPolicies, 0o600))
 	}
+
 	var store ratelimit.Store = ratelimit.NewMemoryStore()
 	if *redisAddr != "" {
-		store = redisstore.New(redis.NewClient(must(redis.ParseURL(demo.RedisURL(*redisAddr)))), "saas")
+		options := must(redis.ParseURL(demo.RedisURL(*redisAddr)))
+		store = redisstore.New(redis.NewClient(options), "saas")
 	}
-	limiter := must(ratelimit.NewLimiter(must(readPolicies(*path)), ratelimit.WithStore(store)))
+	policies := must(readPolicies(*path))
+	limiter := must(ratelimit.NewLimiter(policies, ratelimit.WithStore(store)))
 	check(promlimit.Register(prometheus.DefaultRegisterer, limiter))
 	reloadOnHangUp(limiter, *path)
-	public, status := withLimits(limiter, must(ratelimit.ParsePrefixes(*trusted)))
+
+	proxies := must(ratelimit.ParsePrefixes(*trusted))
+	public, status := withLimits(limiter, proxies)
 
 	private := http.NewServeMux()
 	private.Handle("/metrics", promhttp.Handler())
 	private.Handle("/debug/ratelimit/", status)
 	go demo.ServeOn(*adminAddr, private, "See URL/debug/ratelimit/ and URL/metrics")
 
-	demo.Serve(http.MaxBytesHandler(public, 1<<20), fmt.Sprintf(`  curl -i -H 'Authorization: Bearer free-token' URL  # or pro-token
+	demo.Serve(http.MaxBytesHandler(public, maxBodyBytes),
+		fmt.Sprintf(`  curl -i -H 'Authorization: Bearer free-token' URL  # or pro-token
   curl -i -H 'Authorization: Bearer free-token' -d tokens=1500 URL/complete  # the next is refused
   for i in 1 2 3; do curl -H 'Authorization: Bearer pro-token' URL/export & done; wait  # two at a time
   curl -i -d user=admin -d password=guess URL/login  # five, then locked; the password is "right"

@@ -10,30 +10,39 @@ import (
 	"github.com/ratelimit/ratelimit"
 )
 
+// readPolicies reads the policy file, which must have every policy that the service uses.
 func readPolicies(path string) (ratelimit.Policies, error) {
 	text, err := os.ReadFile(path)
 	if err != nil {
 		return nil, err
 	}
 	policies, err := ratelimit.ParsePolicies(string(text))
+	if err != nil {
+		return nil, err
+	}
 	for _, needed := range []string{"ip", "rate", "daily", "tenant", "tokens", "login", "stricter"} {
-		if _, present := policies[needed]; err == nil && !present {
-			err = fmt.Errorf("the policy %q is missing", needed)
+		if _, present := policies[needed]; !present {
+			return nil, fmt.Errorf("the policy %q is missing", needed)
 		}
 	}
-	return policies, err
+	return policies, nil
 }
 
+func reload(limiter *ratelimit.PolicyLimiter, path string) error {
+	policies, err := readPolicies(path)
+	if err != nil {
+		return err
+	}
+	return limiter.SetPolicies(policies)
+}
+
+// reloadOnHangUp reads the policy file again at each SIGHUP.
 func reloadOnHangUp(limiter *ratelimit.PolicyLimiter, path string) {
 	hangUps := make(chan os.Signal, 1)
 	signal.Notify(hangUps, syscall.SIGHUP)
 	go func() {
 		for range hangUps {
-			policies, err := readPolicies(path)
-			if err == nil {
-				err = limiter.SetPolicies(policies)
-			}
-			if err != nil {
+			if err := reload(limiter, path); err != nil {
 				slog.Error("the old policies stay in force", "error", err)
 			} else {
 				slog.Info("policies reloaded")

@@ -18,9 +18,9 @@ type (
 )
 
 var usersByToken = map[string]user{
-	"free-token": {"1", "free", "small"},
-	"pro-token":  {"2", "pro", "large"},
-	"pro-token2": {"3", "pro", "large"},
+	"free-token": {id: "1", plan: "free", tenant: "small"},
+	"pro-token":  {id: "2", plan: "pro", tenant: "large"},
+	"pro-token2": {id: "3", plan: "pro", tenant: "large"},
 }
 
 func userOf(r *http.Request) user { return r.Context().Value(userKey{}).(user) }
@@ -36,7 +36,10 @@ func authenticate(next http.Handler) http.Handler {
 	})
 }
 
-var healthz, hello = demo.Say("ok"), demo.Say("hello")
+var (
+	healthz = demo.Say("ok")
+	hello   = demo.Say("hello")
+)
 
 func loginName(r *http.Request) string {
 	return strings.ToLower(strings.TrimSpace(r.PostFormValue("user")))
