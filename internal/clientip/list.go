@@ -1,80 +1,84 @@
 package clientip
 
-import (
-	"net/netip"
-	"strings"
-)
+import "strings"
 
-// A list reads the lines of a header as one comma-separated list, from the
-// right, and never looks past the entry that it returns.
+// A list reads the lines of a header as one comma-separated list, from the right.
+// It never looks past the entry that it returns.
 type list struct {
-	lines  []string
-	rest   string // what is unread of the current line
-	quoted bool   // commas may stand inside quotes, as in Forwarded
+	lines     []string // the lines that it hasn't started on
+	rest      string   // what is unread of the current line
+	hasQuotes bool     // whether a comma may stand inside quotes, as in Forwarded
 }
 
-// previous returns the next entry that isn't empty, or "" at the end.
+// previous returns the next entry to the left that isn't empty, or "" if none is left.
 func (l *list) previous() string {
 	for {
 		for l.rest == "" {
 			if len(l.lines) == 0 {
 				return ""
 			}
-			l.lines, l.rest = l.lines[:len(l.lines)-1], l.lines[len(l.lines)-1]
+			last := len(l.lines) - 1
+			l.rest = l.lines[last]
+			l.lines = l.lines[:last]
 		}
+
 		var entry string
-		if l.rest, entry = cutLast(l.rest, ',', l.quoted); entry != "" {
+		if l.hasQuotes {
+			l.rest, entry = cutLastOutsideQuotes(l.rest, ',')
+		} else {
+			l.rest, entry = cutLast(l.rest, ',')
+		}
+		if entry != "" {
 			return entry
 		}
 	}
 }
 
-// cutLast splits s at its last separator and trims the part after it. Reading
-// from the right means that a quote the client left open swallows nothing that a
-// proxy appended.
-func cutLast(s string, separator byte, quoted bool) (before, last string) {
-	if !quoted {
-		i := strings.LastIndexByte(s, separator)
-		return s[:max(i, 0)], trim(s[i+1:])
+// cutLast splits s at its last separator, and trims the part after it. If there is no
+// separator, all of s is the last part.
+func cutLast(s string, separator byte) (before, last string) {
+	i := strings.LastIndexByte(s, separator)
+	if i < 0 {
+		return "", trim(s)
 	}
+	return s[:i], trim(s[i+1:])
+}
+
+// cutLastOutsideQuotes is cutLast, but passes over separators in quoted strings.
+//
+// It pairs the quotes from the right, so a quote that the client left open can't
+// swallow what a proxy appended.
+func cutLastOutsideQuotes(s string, separator byte) (before, last string) {
 	inQuotes := false
 	for i := len(s) - 1; i >= 0; i-- {
-		if c := s[i]; c == separator && !inQuotes {
+		if s[i] == separator && !inQuotes {
 			return s[:i], trim(s[i+1:])
-		} else if c == '"' {
-			inQuotes = !inQuotes || i > 0 && s[i-1] == '\\'
+		}
+		if s[i] != '"' {
+			continue
+		}
+
+		// Only a quote inside a string can be escaped. The quote that closes a
+		// string may follow a backslash too, as in "a\\".
+		escaped := inQuotes && i > 0 && s[i-1] == '\\'
+		if !escaped {
+			inQuotes = !inQuotes
 		}
 	}
 	return "", trim(s)
 }
 
-// trim removes HTTP's optional white space.
+// trim removes HTTP's optional white space from both ends of s.
 func trim(s string) string {
-	for s != "" && (s[0] == ' ' || s[0] == '\t') {
+	for s != "" && isSpace(s[0]) {
 		s = s[1:]
 	}
-	for s != "" && (s[len(s)-1] == ' ' || s[len(s)-1] == '\t') {
+	for s != "" && isSpace(s[len(s)-1]) {
 		s = s[:len(s)-1]
 	}
 	return s
 }
 
-// parseForwarded returns the address in an RFC 7239 element's one "for".
-func parseForwarded(element string) (netip.Addr, string) {
-	var node string
-	for found := false; element != ""; {
-		var pair string
-		element, pair = cutLast(element, ';', true)
-		if name, value, _ := strings.Cut(pair, "="); strings.EqualFold(name, "for") {
-			if found {
-				return netip.Addr{}, ""
-			}
-			node, found = value, true
-		}
-	}
-	if len(node) >= 2 && node[0] == '"' && node[len(node)-1] == '"' {
-		node = node[1 : len(node)-1]
-	}
-	node, _, _ = strings.Cut(node, ":_") // an obfuscated port
-	return Parse(node)
+func isSpace(c byte) bool {
+	return c == ' ' || c == '\t'
 }

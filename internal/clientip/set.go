@@ -9,76 +9,115 @@ import (
 	"slices"
 )
 
-// A Set holds prefixes, sorted and disjoint, for a binary search.
+// A Set is a union of prefixes. A nil Set is empty.
 type Set struct {
-	ipv4 []ipv4Range // as integers, which compare several times as fast
+	// Both lists are sorted and have no overlaps, for a binary search.
+	ipv4 []ipv4Range
 	ipv6 []netip.Prefix
 }
 
-type ipv4Range struct{ first, last uint32 }
-
-func ipv4Bits(addr netip.Addr) uint32 {
-	bytes := addr.As4()
-	return binary.BigEndian.Uint32(bytes[:])
-}
-
-// Normalize unmaps and masks a prefix, so that it can contain what [Parse] returns.
-func Normalize(p netip.Prefix) (netip.Prefix, error) {
-	if !p.IsValid() {
-		return p, errors.New("not a valid prefix; write an address or a CIDR range such as 10.0.0.0/24")
-	}
-	if p.Addr().Is4In6() {
-		if p.Bits() < 96 {
-			return p, errors.New("an IPv4-mapped prefix needs at least 96 bits; write it as plain IPv4")
-		}
-		p = netip.PrefixFrom(p.Addr().Unmap(), p.Bits()-96)
-	}
-	return p.Masked(), nil
+// An ipv4Range is a prefix as integers, which compare several times as fast as
+// netip's addresses. It includes both ends.
+type ipv4Range struct {
+	first, last uint32
 }
 
 // NewSet returns the union of the prefixes.
 func NewSet(prefixes []netip.Prefix) (*Set, error) {
 	sorted := make([]netip.Prefix, len(prefixes))
 	for i, p := range prefixes {
-		var err error
-		if sorted[i], err = Normalize(p); err != nil {
+		normal, err := Normalize(p)
+		if err != nil {
 			return nil, fmt.Errorf("prefix %d (%v): %w", i+1, p, err)
 		}
+		sorted[i] = normal
 	}
 	slices.SortFunc(sorted, netip.Prefix.Compare)
+
 	set := new(Set)
 	for _, p := range sorted {
-		switch {
-		case set.Contains(p.Addr()): // inside a wider one, which sorts first
-		case p.Addr().Is4():
-			first := ipv4Bits(p.Addr())
-			set.ipv4 = append(set.ipv4, ipv4Range{first, first | math.MaxUint32>>p.Bits()})
-		default:
+		// Two prefixes overlap only if one is inside the other, and the wider one
+		// sorts first. So if the set holds the start of p, it holds all of p.
+		if set.Contains(p.Addr()) {
+			continue
+		}
+		if p.Addr().Is4() {
+			set.ipv4 = append(set.ipv4, ipv4RangeOf(p))
+		} else {
 			set.ipv6 = append(set.ipv6, p)
 		}
 	}
 	return set, nil
 }
 
-// Contains reports whether a prefix holds addr. A nil Set is empty.
+// mappedPrefixBits is the length of ::ffff:0:0/96, which IPv4-mapped addresses start with.
+const mappedPrefixBits = 96
+
+// Normalize turns an IPv4-mapped prefix into plain IPv4, so that it can contain what
+// [Parse] returns. It also clears the bits after the prefix's length.
+func Normalize(p netip.Prefix) (netip.Prefix, error) {
+	if !p.IsValid() {
+		return p, errors.New("not a valid prefix; write an address or a CIDR range such as 10.0.0.0/24")
+	}
+	if p.Addr().Is4In6() {
+		if p.Bits() < mappedPrefixBits {
+			return p, errors.New("an IPv4-mapped prefix needs at least 96 bits; write it as plain IPv4")
+		}
+		p = netip.PrefixFrom(p.Addr().Unmap(), p.Bits()-mappedPrefixBits)
+	}
+	return p.Masked(), nil
+}
+
+// Contains reports whether one of the set's prefixes holds addr.
 func (s *Set) Contains(addr netip.Addr) bool {
 	if s == nil {
 		return false
 	}
-	if !addr.Is4() {
-		i, found := slices.BinarySearchFunc(s.ipv6, addr, func(p netip.Prefix, addr netip.Addr) int { return p.Addr().Compare(addr) })
-		return found || i > 0 && s.ipv6[i-1].Contains(addr)
+	if addr.Is4() {
+		return s.containsIPv4(ipv4Bits(addr))
 	}
-	bits, ranges := ipv4Bits(addr), s.ipv4
-	for len(ranges) > 0 && ranges[0].first <= bits && bits <= ranges[len(ranges)-1].last {
-		switch mid := len(ranges) / 2; {
-		case bits <= ranges[0].last:
+	return s.containsIPv6(addr)
+}
+
+// containsIPv4 halves the ranges until addr is in the first of them, or is outside
+// the span of them all. Most addresses need no halving.
+func (s *Set) containsIPv4(addr uint32) bool {
+	ranges := s.ipv4
+	for len(ranges) > 0 && ranges[0].first <= addr && addr <= ranges[len(ranges)-1].last {
+		if addr <= ranges[0].last {
 			return true
-		case bits < ranges[mid].first:
-			ranges = ranges[:mid]
-		default:
-			ranges = ranges[mid:]
+		}
+
+		middle := len(ranges) / 2
+		if addr < ranges[middle].first {
+			ranges = ranges[:middle]
+		} else {
+			ranges = ranges[middle:]
 		}
 	}
 	return false
+}
+
+func (s *Set) containsIPv6(addr netip.Addr) bool {
+	i, startsPrefix := slices.BinarySearchFunc(s.ipv6, addr, func(p netip.Prefix, addr netip.Addr) int {
+		return p.Addr().Compare(addr)
+	})
+	if startsPrefix {
+		return true
+	}
+
+	// Only the last prefix that starts before addr can hold it.
+	return i > 0 && s.ipv6[i-1].Contains(addr)
+}
+
+// ipv4RangeOf converts a normalized IPv4 prefix.
+func ipv4RangeOf(p netip.Prefix) ipv4Range {
+	first := ipv4Bits(p.Addr())
+	hostMask := uint32(math.MaxUint32) >> p.Bits()
+	return ipv4Range{first: first, last: first | hostMask}
+}
+
+func ipv4Bits(addr netip.Addr) uint32 {
+	bytes := addr.As4()
+	return binary.BigEndian.Uint32(bytes[:])
 }

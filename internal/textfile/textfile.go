@@ -8,36 +8,58 @@ import (
 	"unicode/utf16"
 )
 
-// Editors and web pages leave these in text without showing them.
-var invisible = strings.NewReplacer("\r\n", "\n", "\r", "\n", "\ufeff", "", "\u200b", "", "\x1a", "")
+// cleaner makes every line end in "\n", and removes the characters that editors and
+// web pages leave in text without showing them.
+var cleaner = strings.NewReplacer(
+	"\r\n", "\n",
+	"\r", "\n",
+	"\ufeff", "", // byte order mark
+	"\u200b", "", // zero-width space
+	"\x1a", "", // Ctrl-Z, which ends a DOS file
+)
 
-// Lines yields each line's number, from 1, and its text before any "#".
+// Lines yields each line's number, counted from 1, and its text before any "#".
+// The text may be in UTF-8, or in UTF-16 with a byte order mark.
 func Lines(text string) iter.Seq2[int, string] {
 	return func(yield func(int, string) bool) {
+		clean := cleaner.Replace(fromUTF16(text))
+
 		number := 0
-		for line := range strings.SplitSeq(invisible.Replace(fromUTF16(text)), "\n") {
+		for line := range strings.SplitSeq(clean, "\n") {
 			number++
-			if line, _, _ = strings.Cut(line, "#"); !yield(number, line) {
+			beforeComment, _, _ := strings.Cut(line, "#")
+			if !yield(number, beforeComment) {
 				return
 			}
 		}
 	}
 }
 
-// fromUTF16 decodes what Notepad's "Unicode" and PowerShell's ">" write.
+// The byte order marks that UTF-16 text starts with.
+const (
+	littleEndianMark = "\xff\xfe"
+	bigEndianMark    = "\xfe\xff"
+)
+
+// fromUTF16 decodes UTF-16, which Notepad's "Unicode" and PowerShell's ">" write. It
+// returns any other text unchanged.
 func fromUTF16(text string) string {
+	const bytesPerUnit = 2
+	if len(text)%bytesPerUnit != 0 {
+		return text
+	}
+
 	var order binary.ByteOrder
 	switch {
-	case len(text)%2 != 0:
-		return text
-	case strings.HasPrefix(text, "\xff\xfe"):
+	case strings.HasPrefix(text, littleEndianMark):
 		order = binary.LittleEndian
-	case strings.HasPrefix(text, "\xfe\xff"):
+	case strings.HasPrefix(text, bigEndianMark):
 		order = binary.BigEndian
 	default:
 		return text
 	}
-	units := make([]uint16, len(text)/2)
-	_, _ = binary.Decode([]byte(text), order, units) // the sizes match
+
+	units := make([]uint16, len(text)/bytesPerUnit)
+	_, _ = binary.Decode([]byte(text), order, units) // this can't fail, as the sizes match
 	return string(utf16.Decode(units))
 }
