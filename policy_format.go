@@ -12,38 +12,14 @@ import (
 	"github.com/ratelimit/ratelimit/driver"
 )
 
-// String returns the policy in the form that [ParsePolicies] reads, or what is
-// wrong with it.
-func (p Policy) String() string {
-	if err := p.validate(); err != nil {
-		return "invalid policy: " + err.Error()
+// String returns the policies one a line, sorted by name. [ParsePolicies] reads the
+// result back, unless a name has a space or a quote.
+func (policies Policies) String() string {
+	var text strings.Builder
+	for _, name := range slices.Sorted(maps.Keys(policies)) {
+		text.WriteString(name + " = " + policies[name].String() + "\n")
 	}
-	var text string
-	switch {
-	case p.unlimited():
-		text = "unlimited"
-	case p.Algorithm == AlgorithmFixed:
-		text = formatLimit(float64(p.Burst), p.Period) + " fixed"
-	case p.Algorithm == AlgorithmSliding:
-		text = formatLimit(float64(p.Burst), p.Period) + " sliding"
-	case p.Algorithm == AlgorithmMonthly:
-		text = fmt.Sprint(p.Burst, "/month")
-	default:
-		count, period := p.plainestRate()
-		if text = formatLimit(count, period); count != float64(p.Burst) {
-			text += fmt.Sprint(" burst ", p.Burst)
-		}
-	}
-	if p.Cost > 0 {
-		text += fmt.Sprint(" cost ", p.Cost)
-	}
-	if p.Lockout > 0 {
-		text += " lockout " + formatDuration(p.Lockout)
-	}
-	if p.DryRun {
-		text += " dry-run"
-	}
-	return text + [...]string{FailLocal: "", FailOpen: " fail-open", FailClosed: " fail-closed"}[p.OnStoreError]
+	return text.String()
 }
 
 // MarshalText returns what String does, or an error if the policy is invalid. With
@@ -55,53 +31,146 @@ func (p Policy) MarshalText() ([]byte, error) {
 	return []byte(p.String()), nil
 }
 
-// String returns the policies one a line, sorted by name. It parses back unless a
-// name has a space or a quote.
-func (policies Policies) String() string {
-	var text strings.Builder
-	for _, name := range slices.Sorted(maps.Keys(policies)) {
-		text.WriteString(name + " = " + policies[name].String() + "\n")
+// String returns the policy in the form that [ParsePolicies] reads, or what is
+// wrong with it.
+func (p Policy) String() string {
+	if err := p.validate(); err != nil {
+		return "invalid policy: " + err.Error()
 	}
-	return text.String()
+
+	text := p.formatLimit()
+	if p.Cost > 0 {
+		text += " cost " + strconv.Itoa(p.Cost)
+	}
+	if p.Lockout > 0 {
+		text += " lockout " + formatDuration(p.Lockout)
+	}
+	if p.DryRun {
+		text += " dry-run"
+	}
+	// FailLocal is the default, and is left out.
+	switch p.OnStoreError {
+	case FailOpen:
+		text += " fail-open"
+	case FailClosed:
+		text += " fail-closed"
+	}
+	return text
+}
+
+// formatLimit prints how much a valid policy admits, and by which algorithm.
+func (p Policy) formatLimit() string {
+	if p.unlimited() {
+		return "unlimited"
+	}
+	switch p.Algorithm {
+	case AlgorithmFixed:
+		return strconv.Itoa(p.Burst) + "/" + formatPeriod(p.Period) + " fixed"
+	case AlgorithmSliding:
+		return strconv.Itoa(p.Burst) + "/" + formatPeriod(p.Period) + " sliding"
+	case AlgorithmMonthly:
+		return strconv.Itoa(p.Burst) + "/month"
+	default:
+		return p.formatBucket()
+	}
+}
+
+// formatBucket prints a bucket's rate, and its burst unless the rate's count implies it.
+func (p Policy) formatBucket() string {
+	count, period := p.plainestRate()
+	text := strconv.FormatFloat(count, 'f', -1, 64) + "/" + formatPeriod(period)
+	if count != float64(p.Burst) {
+		text += " burst " + strconv.Itoa(p.Burst)
+	}
+	return text
 }
 
 // plainestRate finds the count and period that a person would have written, among
-// those that give exactly the bucket's rate.
+// those that give exactly the bucket's rate. If no whole count does, it returns the
+// tokens in a second, fraction and all.
 func (p Policy) plainestRate() (count float64, period time.Duration) {
-	refill := time.Duration(math.Round(float64(p.Burst)/float64(p.Rate)*1e6)) * time.Microsecond
-	periods := []time.Duration{time.Second, time.Minute, time.Hour, oneDay, refill}
-	evenMinutes := refill >= 5*time.Minute && refill%time.Minute == 0 && time.Hour%refill == 0
-	evenHours := refill >= time.Hour && refill%time.Hour == 0 && oneDay%refill == 0
-	if refill == time.Minute || evenMinutes || evenHours || refill%oneDay == 0 {
-		periods = slices.Insert(periods, 0, refill) // "5/15m", not "20/hour burst 5"
-	}
-	if tokens, period := driver.Fraction(float64(p.Rate)); tokens < 1000 {
-		periods = append(periods, period)
-	}
-	for _, period := range periods {
+	for _, period := range p.likelyPeriods() {
 		count := math.Round(float64(p.Rate) * period.Seconds())
-		if count <= driver.MaxLimit && period <= driver.MaxSpan && ratePer(count, period) == p.Rate {
+		canBeParsed := count <= driver.MaxLimit && period <= driver.MaxSpan
+		if canBeParsed && ratePer(count, period) == p.Rate {
 			return count, period
 		}
 	}
 	return float64(p.Rate), time.Second
 }
 
-func formatLimit(count float64, period time.Duration) string {
-	per, named := map[time.Duration]string{time.Second: "s", time.Minute: "minute", time.Hour: "hour", oneDay: "day"}[period]
-	if !named {
-		per = formatDuration(period)
+// likelyPeriods lists the periods that a bucket's rate may have been written with,
+// the most likely first.
+func (p Policy) likelyPeriods() []time.Duration {
+	periods := []time.Duration{time.Second, time.Minute, time.Hour, oneDay}
+
+	// Over the time that the bucket takes to refill, the count equals the burst. If
+	// that time is a round one it comes first, to print "5/15m" and not "20/hour burst 5".
+	refillSeconds := float64(p.Burst) / float64(p.Rate)
+	refill := time.Duration(math.Round(refillSeconds*1e6)) * time.Microsecond
+	if isRoundPeriod(refill) {
+		periods = slices.Insert(periods, 0, refill)
+	} else {
+		periods = append(periods, refill)
 	}
-	return strconv.FormatFloat(count, 'f', -1, 64) + "/" + per
+
+	// The last resort is the rate as a fraction, such as "7/11s", if its count is short.
+	const maxShortCount = 999
+	if count, period := driver.Fraction(float64(p.Rate)); count <= maxShortCount {
+		periods = append(periods, period)
+	}
+	return periods
 }
 
-// formatDuration uses the largest unit that leaves no fraction, and a second one
-// for a number that would be too large to read back.
+// isRoundPeriod reports whether d is a period that people choose for a limit, such as
+// a minute, 15 minutes, 6 hours or 30 days.
+func isRoundPeriod(d time.Duration) bool {
+	minutesThatDivideAnHour := d >= 5*time.Minute && d%time.Minute == 0 && time.Hour%d == 0
+	hoursThatDivideADay := d >= time.Hour && d%time.Hour == 0 && oneDay%d == 0
+	wholeDays := d%oneDay == 0
+	return d == time.Minute || minutesThatDivideAnHour || hoursThatDivideADay || wholeDays
+}
+
+// formatPeriod prints what follows the "/" of a limit.
+func formatPeriod(period time.Duration) string {
+	switch period {
+	case time.Second:
+		return "s"
+	case time.Minute:
+		return "minute"
+	case time.Hour:
+		return "hour"
+	case oneDay:
+		return "day"
+	default:
+		return formatDuration(period)
+	}
+}
+
+// printedUnits are the units that formatDuration chooses from, the largest first.
+var printedUnits = []struct {
+	symbol string
+	length time.Duration
+}{
+	{symbol: "d", length: oneDay},
+	{symbol: "h", length: time.Hour},
+	{symbol: "m", length: time.Minute},
+	{symbol: "s", length: time.Second},
+	{symbol: "ms", length: time.Millisecond},
+	{symbol: "us", length: time.Microsecond},
+}
+
+// formatDuration prints d, which must be whole microseconds, in the largest unit that
+// leaves no fraction.
 func formatDuration(d time.Duration) string {
-	for _, unit := range []string{"d", "h", "m", "s", "ms", "us"} {
-		if n := d / units[unit]; d%units[unit] == 0 && n <= driver.MaxLimit {
-			return fmt.Sprint(int64(n), unit)
+	for _, unit := range printedUnits {
+		n := int64(d / unit.length)
+		if d%unit.length == 0 && n <= driver.MaxLimit {
+			return strconv.FormatInt(n, 10) + unit.symbol
 		}
 	}
-	return formatDuration(d-d%oneDay) + formatDuration(d%oneDay)
+
+	// In one unit the number would be too large to parse, so the days are split off.
+	partOfDay := d % oneDay
+	return formatDuration(d-partOfDay) + formatDuration(partOfDay)
 }

@@ -1,0 +1,297 @@
+package ratelimit
+
+import (
+	"regexp"
+	"strconv"
+	"strings"
+	"time"
+
+	"golang.org/x/time/rate"
+
+	"github.com/ratelimit/ratelimit/driver"
+)
+
+// parsePolicy reads and validates one policy, which has this grammar:
+//
+//	policy   = limit { setting }
+//	limit    = "unlimited" | count ( "/" | "per" ) ( month | duration )
+//	count    = number | fraction
+//	month    = [ "1" ] ( "month" | "months" )
+//	setting  = "burst" number | "fixed" | "sliding"
+//	         | "cost" number | "lockout" duration | "dry-run"
+//	         | "fail-local" | "fail-open" | "fail-closed"
+//	duration = [ number ] unit { number unit }
+func parsePolicy(text string) (Policy, error) {
+	p := policyParser{words: newWordScanner(text)}
+	if err := p.limit(); err != nil {
+		return Policy{}, err
+	}
+	for !p.words.atEnd() {
+		if err := p.setting(); err != nil {
+			return Policy{}, err
+		}
+	}
+
+	if err := p.policy.validate(); err != nil {
+		return Policy{}, err
+	}
+	return p.policy, nil
+}
+
+// A policyParser builds a policy by recursive descent. Each method that is named for
+// a part of the grammar starts at the first word of that part, and moves past its last.
+type policyParser struct {
+	words  *wordScanner
+	policy Policy
+
+	// period is the limit's duration. It is 0 for "unlimited" and for a calendar month.
+	period time.Duration
+
+	hasAlgorithm bool // whether "burst", "fixed" or "sliding" has been read
+	hasFailMode  bool // whether a "fail-" setting has been read
+}
+
+// limit reads "unlimited", "100/month" or "100/minute". The last is a bucket, which
+// a setting may turn into a window.
+func (p *policyParser) limit() error {
+	if p.words.word == "unlimited" {
+		p.words.advance()
+		p.policy = Policy{Rate: rate.Inf}
+		return nil
+	}
+
+	count, burst, err := p.count()
+	if err != nil {
+		return err
+	}
+
+	if p.words.word != "/" && p.words.word != "per" {
+		return p.words.errorHere(`expected "/" or "per", as in "100/minute"`)
+	}
+	p.words.advance()
+
+	// "1 month" is the same as "month".
+	if p.words.word == "1" && strings.HasPrefix(p.words.lookAhead(), "month") {
+		p.words.advance()
+	}
+	if p.words.word == "month" || p.words.word == "months" {
+		p.words.advance()
+		p.policy = Monthly(burst)
+		return nil
+	}
+
+	p.period, err = p.duration()
+	if err != nil {
+		return err
+	}
+	p.policy = Policy{Rate: ratePer(count, p.period), Burst: burst}
+	return nil
+}
+
+// count reads the number that a limit starts with, and returns the burst that it
+// implies. A whole number is its own burst. A fraction implies none, so it is
+// accepted only if a "burst" setting follows.
+func (p *policyParser) count() (count float64, burst int, err error) {
+	fraction, isFraction := parseFractionalCount(p.words.word)
+	if isFraction && strings.Contains(p.words.lookAhead(), "burst") {
+		p.words.advance()
+		return fraction, 0, nil
+	}
+
+	if !p.words.atNumber() {
+		return 0, 0, p.words.errorHere(`expected a limit such as "100/minute", or "unlimited"`)
+	}
+	if strings.Contains(p.words.word, ".") {
+		return 0, 0, p.words.errorHere(`write whole numbers, as in "1000/day" or "1/2s"`)
+	}
+	n, err := p.number()
+	if err != nil {
+		return 0, 0, err
+	}
+	return float64(n), n, nil
+}
+
+var (
+	decimalFraction = regexp.MustCompile(`^\d+\.\d+$`)
+	dottedThousands = regexp.MustCompile(`^[1-9]\d{0,2}\.\d\d0$`)
+)
+
+// parseFractionalCount reads a count such as "0.25". It refuses one such as "1.000",
+// which is one to some readers and a thousand to others.
+func parseFractionalCount(word string) (count float64, ok bool) {
+	if !decimalFraction.MatchString(word) || dottedThousands.MatchString(word) {
+		return 0, false
+	}
+	count, err := strconv.ParseFloat(word, 64)
+	if err != nil || count > driver.MaxRate {
+		return 0, false
+	}
+	return count, true
+}
+
+// setting reads one of the settings that may follow the limit, in any order.
+func (p *policyParser) setting() error {
+	switch p.words.letters() {
+	case "burst":
+		return p.burst()
+	case "fixed":
+		return p.fixed()
+	case "sliding":
+		return p.sliding()
+	case "cost":
+		return p.cost()
+	case "lockout":
+		return p.lockout()
+	case "dryrun":
+		return p.dryRun()
+	case "faillocal":
+		return p.failMode(FailLocal)
+	case "failopen":
+		return p.failMode(FailOpen)
+	case "failclosed":
+		return p.failMode(FailClosed)
+	default:
+		return p.words.errorHere(
+			"expected burst, cost, fixed, sliding, lockout, dry-run, fail-local, fail-open or fail-closed")
+	}
+}
+
+// conflict returns the error for a setting that the limit or an earlier setting rules out.
+func (p *policyParser) conflict() error {
+	return p.words.errorHere("this repeats or contradicts what stands before it")
+}
+
+func (p *policyParser) burst() error {
+	if p.hasAlgorithm || p.period == 0 {
+		return p.conflict()
+	}
+	p.hasAlgorithm = true
+	p.words.advance()
+
+	var err error
+	p.policy.Burst, err = p.number()
+	return err
+}
+
+func (p *policyParser) fixed() error {
+	if p.hasAlgorithm || p.policy.unlimited() {
+		return p.conflict()
+	}
+	p.hasAlgorithm = true
+	p.words.advance()
+
+	// A calendar month is a fixed window already.
+	if p.policy.Algorithm != AlgorithmMonthly {
+		p.useWindow(AlgorithmFixed)
+	}
+	return nil
+}
+
+func (p *policyParser) sliding() error {
+	if p.hasAlgorithm || p.period == 0 {
+		return p.conflict()
+	}
+	p.hasAlgorithm = true
+	p.words.advance()
+
+	p.useWindow(AlgorithmSliding)
+	return nil
+}
+
+// useWindow turns the bucket that limit read into a window of the same count and period.
+func (p *policyParser) useWindow(algorithm Algorithm) {
+	p.policy.Algorithm = algorithm
+	p.policy.Rate = 0
+	p.policy.Period = p.period
+}
+
+func (p *policyParser) cost() error {
+	if p.policy.Cost != 0 {
+		return p.conflict()
+	}
+	p.words.advance()
+
+	var err error
+	p.policy.Cost, err = p.number()
+	return err
+}
+
+func (p *policyParser) lockout() error {
+	if p.policy.Lockout != 0 {
+		return p.conflict()
+	}
+	p.words.advance()
+
+	var err error
+	p.policy.Lockout, err = p.duration()
+	return err
+}
+
+func (p *policyParser) dryRun() error {
+	if p.policy.DryRun {
+		return p.conflict()
+	}
+	p.words.advance()
+
+	p.policy.DryRun = true
+	return nil
+}
+
+func (p *policyParser) failMode(mode FailMode) error {
+	if p.hasFailMode {
+		return p.conflict()
+	}
+	p.hasFailMode = true
+	p.words.advance()
+
+	p.policy.OnStoreError = mode
+	return nil
+}
+
+// duration reads "minute", "15 min" or "1h30m". The result is never 0.
+func (p *policyParser) duration() (time.Duration, error) {
+	var total, previousUnit time.Duration
+	for {
+		n, err := p.numberOrOne()
+		if err != nil {
+			return 0, err
+		}
+
+		unit, ok := lookUpUnit(p.words.word)
+		if !ok {
+			return 0, p.words.errorHere("expected a unit such as s, minute, hour or day, or one calendar month")
+		}
+		if previousUnit != 0 && unit >= previousUnit {
+			return 0, p.words.errorHere(`units must get smaller, as in "1h30m"; is a word such as "lockout" missing?`)
+		}
+		// This divides, because multiplying n by the unit could overflow.
+		if time.Duration(n) > (driver.MaxSpan-total)/unit {
+			return 0, p.words.errorHere("that is over 100 years")
+		}
+		p.words.advance()
+
+		total += time.Duration(n) * unit
+		previousUnit = unit
+		if !p.words.atNumber() {
+			return total, nil
+		}
+	}
+}
+
+// numberOrOne reads a number if there is one, and otherwise returns 1.
+func (p *policyParser) numberOrOne() (int, error) {
+	if !p.words.atNumber() {
+		return 1, nil
+	}
+	return p.number()
+}
+
+// number reads a whole number that is at least 1.
+func (p *policyParser) number() (int, error) {
+	n, err := strconv.Atoi(p.words.word)
+	if err != nil || n < 1 || int64(n) > driver.MaxLimit {
+		return 0, p.words.errorHere("expected a whole number from 1 to 2^40, in digits alone")
+	}
+	p.words.advance()
+	return n, nil
+}
