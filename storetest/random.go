@@ -1,195 +1,208 @@
 package storetest
 
 import (
-	"fmt"
 	"math/rand/v2"
 	"slices"
-	"time"
 
 	"github.com/ratelimit/ratelimit"
 )
 
-func randomSequences() (tests []test) {
-	for seed := range uint64(16) {
-		tests = append(tests, test{fmt.Sprint("random sequence ", seed), func(f *fixture) {
-			s := &sequence{fixture: f, random: rand.New(rand.NewPCG(seed, 0)), ledgers: map[account]*ledger{}}
-			s.scale = []int{1, 1, 1, 1_000_003}[seed%4]
-			s.changePolicies()
-			for step := 0; step < 300 && !f.Failed(); step++ {
-				s.step()
-			}
-		}})
-	}
-	return tests
-}
+const (
+	sequenceCount    = 16
+	stepsPerSequence = 300
 
-type account struct{ policy, key string }
+	// One sequence in four multiplies the limits and costs of its windows by largeScale,
+	// to reach products that a float64 can't hold.
+	largeScale = 1_000_003
+
+	// Older reservations are dropped unsettled, so that most settlements find their
+	// charge still counting.
+	maxOpenReservations = 6
+)
 
 // A sequence does the same random things to the limiter and to the model.
 type sequence struct {
 	*fixture
-	random  *rand.Rand
-	scale   int // of windows' counts, to reach products that a float64 can't hold
-	limits  map[string]limit
+	random      *rand.Rand
+	windowScale int
+
+	limits  map[string]limit // in force, by fullPolicyName
 	ledgers map[account]*ledger
-	open    []reserved
+	open    []openReservation
 }
 
-type reserved struct {
+// An account is what usage belongs to: a policy's name and a key, whatever the plan.
+type account struct {
+	policy string
+	key    string
+}
+
+func accountOf(c check) account {
+	return account{policy: c.Policy, key: c.Key}
+}
+
+// An openReservation is a reservation that is yet to be settled, and the model's
+// record of it.
+type openReservation struct {
 	reservation *ratelimit.Reservation
 	charges     []charge
 }
 
-func pick[T any](s *sequence, from ...T) T { return from[s.random.IntN(len(from))] }
+func runSequence(f *fixture, seed uint64) {
+	s := &sequence{
+		fixture:     f,
+		random:      rand.New(rand.NewPCG(seed, 0)),
+		windowScale: 1,
+		ledgers:     map[account]*ledger{},
+	}
+	if seed%4 == 3 {
+		s.windowScale = largeScale
+	}
 
-func (s *sequence) randomLimit(algorithm int) limit {
-	l := limit{count: 1 + s.random.Int64N(12), period: pick(s, 700*time.Millisecond, time.Second, time.Minute, 11*day)}
-	burst := 4 + s.random.IntN(6)
-	l.Policy = []ratelimit.Policy{
-		{Rate: ratelimit.Per(int(l.count), l.period).Rate, Burst: burst},
-		ratelimit.FixedWindow(burst*s.scale, l.period), ratelimit.SlidingWindow(burst*s.scale, l.period), ratelimit.Monthly(burst * s.scale),
-	}[algorithm]
-	l.Cost, l.Lockout = pick(s, 0, 0, 2), pick(s, 0, 0, time.Second, time.Hour)
-	return l
+	s.changePolicies()
+	for range stepsPerSequence {
+		if s.Failed() {
+			return // The store and the model have parted, so later steps would mislead.
+		}
+		s.step()
+	}
 }
 
+func (s *sequence) step() {
+	percentile := s.random.IntN(100)
+	switch {
+	case percentile < 20:
+		s.sleep(s.randomPause())
+	case percentile < 23:
+		s.changePolicies()
+	case percentile < 26:
+		s.resetOneKey()
+	case percentile < 40 && len(s.open) > 0:
+		s.settleOneReservation()
+	case percentile < 50:
+		s.peekAndCompare()
+	default:
+		s.takeAndCompare()
+	}
+}
+
+// changePolicies replaces every policy with a random one. A policy and its plan have the
+// same algorithm, but a name's algorithm may differ from one change to the next.
 func (s *sequence) changePolicies() {
 	s.limits = map[string]limit{}
 	set := policies{}
 	for _, name := range []string{"a", "b", "trial"} {
-		algorithm := pick(s, 0, 0, 1, 2, 2, 3)
-		for _, label := range []string{name, name + ".pro"} {
+		algorithm := s.randomAlgorithm()
+		for _, fullName := range []string{name, name + ".pro"} {
 			l := s.randomLimit(algorithm)
 			l.DryRun = name == "trial"
-			s.limits[label], set[label] = l, l.Policy
+			s.limits[fullName] = l
+			set[fullName] = l.Policy
 		}
 	}
 	s.use(set)
 }
 
-func (s *sequence) randomChecks() (checks []check) {
-	for range pick(s, 1, 1, 2, 3) {
-		c := check{Policy: pick(s, "a", "a", "b", "b", "trial"), Plan: pick(s, "", "", "", "", "pro"), Key: pick(s, "k", "k", "j"), Cost: pick(s, 1, 1, 2, 4)}
-		if s.limitOf(c).Algorithm != ratelimit.AlgorithmBucket {
-			c.Cost *= s.scale
-		}
-		if !slices.ContainsFunc(checks, func(other check) bool { return other.Policy == c.Policy && other.Key == c.Key }) {
-			checks = append(checks, c)
-		}
-	}
-	return checks
+func (s *sequence) resetOneKey() {
+	c := s.randomChecks()[0]
+	s.reset(c)
+	delete(s.ledgers, accountOf(c))
 }
 
-func label(c check) string {
-	if c.Plan == "" {
-		return c.Policy
-	}
-	return c.Policy + "." + c.Plan
+func (s *sequence) peekAndCompare() {
+	checks := s.randomChecks()
+	decision := s.peek(checks...)
+
+	claims := s.claimsOf(checks)
+	s.compare(decision, checks, acceptableVerdicts(claims, allFit(claims, s.now()), s.now()))
 }
 
-func (s *sequence) limitOf(c check) limit { return s.limits[label(c)] }
-
-func (s *sequence) step() {
-	switch n := s.random.IntN(100); {
-	case n < 20:
-		span := pick(s, time.Millisecond, 300*time.Millisecond, time.Second, time.Minute, pick(s, time.Second, 12*day))
-		s.sleep(time.Duration(s.random.Int64N(int64(span))).Truncate(time.Microsecond))
-	case n < 23:
-		s.changePolicies()
-	case n < 26:
-		c := s.randomChecks()[0]
-		s.must(s.limiter.Reset(s.Context(), c))
-		delete(s.ledgers, account{c.Policy, c.Key})
-	case n < 40 && len(s.open) > 0:
-		s.settle()
-	case n < 50:
-		checks := s.randomChecks()
-		d, err := s.limiter.Peek(s.Context(), checks...)
-		s.must(err)
-		s.compare(d, checks, s.ledgersOf(checks), s.fit(checks, s.ledgersOf(checks)))
-	default:
-		s.take()
-	}
-}
-
-func (s *sequence) ledgersOf(checks []check) (ledgers []*ledger) {
-	for _, c := range checks {
-		ledgers = append(ledgers, s.ledgers[account{c.Policy, c.Key}].under(s.limitOf(c), s.now().UTC()))
-	}
-	return ledgers
-}
-
-func (s *sequence) fit(checks []check, ledgers []*ledger) bool {
-	for i, g := range ledgers {
-		if !g.limit.DryRun && g.remaining(s.now().UTC()) < int64(checks[i].Cost) {
-			return false
-		}
-	}
-	return true
-}
-
-func (s *sequence) take() {
-	checks, now := s.randomChecks(), s.now().UTC()
-	r, ledgers := reserved{}, s.ledgersOf(checks)
-	var d ratelimit.Decision
+// takeAndCompare calls Allow one time in three, and otherwise Reserve.
+func (s *sequence) takeAndCompare() {
+	checks := s.randomChecks()
+	var decision ratelimit.Decision
+	var reservation *ratelimit.Reservation
 	if s.random.IntN(3) == 0 {
-		d = s.allow(checks...)
+		decision = s.allow(checks...)
 	} else {
-		r.reservation = s.reserve(checks...)
-		d = r.reservation.Decision
+		reservation = s.reserve(checks...)
+		decision = reservation.Decision
 	}
-	allowed := s.fit(checks, ledgers)
-	for i, c := range checks {
-		s.ledgers[account{c.Policy, c.Key}] = ledgers[i]
-		if allowed && ledgers[i].remaining(now) >= int64(c.Cost) {
-			r.charges = append(r.charges, ledgers[i].charge(c, now))
+
+	now := s.now()
+	claims := s.claimsOf(checks)
+	allowed := allFit(claims, now)
+	var charges []charge
+	for _, c := range claims {
+		// Even a refused call moves usage to the limit now in force.
+		s.ledgers[accountOf(c.check)] = c.ledger
+
+		// A dry run that doesn't fit lets the call pass, but is not charged.
+		if allowed && c.ledger.fits(c.check.Cost, now) {
+			charges = append(charges, c.ledger.take(c.check, now))
 		}
 	}
-	if s.compare(d, checks, ledgers, allowed); len(r.charges) > 0 && r.reservation != nil {
-		s.open = append(s.open[max(0, len(s.open)-5):], r)
+	s.compare(decision, checks, acceptableVerdicts(claims, allowed, now))
+
+	if reservation != nil && len(charges) > 0 {
+		s.keepOpen(openReservation{reservation: reservation, charges: charges})
 	}
 }
 
-// settle corrects one policy of a reservation, and refunds the rest.
-func (s *sequence) settle() {
+func (s *sequence) keepOpen(r openReservation) {
+	if len(s.open) == maxOpenReservations {
+		s.open = s.open[1:]
+	}
+	s.open = append(s.open, r)
+}
+
+// settleOneReservation gives one policy of an open reservation a new cost, and refunds
+// the others. Later steps show whether the store did the same as the model.
+func (s *sequence) settleOneReservation() {
 	i := s.random.IntN(len(s.open))
-	r := s.open[i]
+	open := s.open[i]
 	s.open = slices.Delete(s.open, i, i+1)
-	settled := pick(s, r.charges...).check
-	cost := pick(s, 0, 0, 1, 3, 12)
-	s.must(r.reservation.Settle(s.Context(), settled.Policy, cost))
-	s.must(r.reservation.Refund(s.Context()))
-	for _, c := range r.charges {
-		id, final := account{c.check.Policy, c.check.Key}, 0
-		if id.policy == settled.Policy {
-			final = cost
+
+	settledPolicy := pick(s.random, open.charges...).check.Policy
+	settledCost := pick(s.random, 0, 0, 1, 3, 12)
+	s.must(open.reservation.Settle(s.Context(), settledPolicy, settledCost))
+	s.must(open.reservation.Refund(s.Context()))
+
+	for _, c := range open.charges {
+		finalCost := 0
+		if c.check.Policy == settledPolicy {
+			finalCost = settledCost
 		}
-		s.ledgers[id] = s.ledgers[id].settle(c, final, s.now().UTC())
+
+		id := accountOf(c.check)
+		if s.ledgers[id] == nil { // The key has been reset since.
+			s.ledgers[id] = newLedger(c.limit)
+		}
+		s.ledgers[id].settle(c, finalCost, s.now())
 	}
 }
 
-// compare wants d to describe a check that limits the caller no less than any other.
-func (s *sequence) compare(d ratelimit.Decision, checks []check, ledgers []*ledger, allowed bool) {
-	now := s.now().UTC()
-	got := fmt.Sprintln(d.Allowed, d.Policy, d.Limit, d.Remaining, d.RetryAfter, d.ResetAfter)
-	want := []string{fmt.Sprintln(true, "", 0, 0, time.Duration(0), time.Duration(0))}
-	var highest int64 = -1 << 62
-	for i, g := range ledgers {
-		cost := int64(checks[i].Cost)
-		rank, wait := -g.remaining(now)/cost, time.Duration(0)
-		if !allowed {
-			wait = until(now, func(at time.Time) bool { return g.remaining(at) >= cost })
-			rank = int64(wait)
+// claimsOf pairs each check with a copy of its ledger, under the limit now in force.
+func (s *sequence) claimsOf(checks []check) []claim {
+	var claims []claim
+	for _, c := range checks {
+		current := newLedger(s.limitOf(c))
+		if stored, ok := s.ledgers[accountOf(c)]; ok {
+			current = stored.under(s.limitOf(c), s.now())
 		}
-		if g.limit.DryRun || rank < highest {
-			continue
-		}
-		if rank > highest {
-			highest, want = rank, nil
-		}
-		want = append(want, fmt.Sprintln(allowed, label(checks[i]), g.limit.Burst, g.remaining(now), wait, until(now, g.idle)))
+		claims = append(claims, claim{check: c, ledger: current})
 	}
-	if !slices.Contains(want, got) {
-		s.Errorf("at %v, %+v under\n%v\ngot %q, want one of %q", now, checks, s.limiter.Policies(), got, want)
+	return claims
+}
+
+func (s *sequence) limitOf(c check) limit {
+	return s.limits[fullPolicyName(c)]
+}
+
+func (s *sequence) compare(d ratelimit.Decision, checks []check, acceptable []verdict) {
+	got := verdictOf(d)
+	if !slices.Contains(acceptable, got) {
+		s.Errorf("at %v, %+v under\n%v\ngot %+v, want one of %+v",
+			s.now(), checks, s.limiter.Policies(), got, acceptable)
 	}
 }

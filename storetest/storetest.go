@@ -1,5 +1,10 @@
 // Package storetest checks that a ratelimit.Store decides exactly as it must.
 // Call [Run] or [RunSynctest] from a test in the store's own package.
+//
+// There are two kinds of subtest. A scenario tells one story, such as a bucket
+// that empties and refills, and knows the numbers to expect. A random sequence
+// does the same things to the store and to a slow, plain model, and compares
+// every decision. The sequences are seeded, so a failure can be repeated.
 package storetest
 
 import (
@@ -13,19 +18,23 @@ import (
 	"github.com/ratelimit/ratelimit"
 )
 
-// start is the time at which every test begins: a midnight, in a leap year, late
-// enough that no server's own clean-up takes the tests' state for expired.
+// start is the time at which every test begins. It is a midnight in a leap year, so
+// far ahead that no server's own clean-up takes the tests' state for expired.
 var start = time.Date(2060, time.January, 30, 0, 0, 0, 0, time.UTC)
 
 // Run tests a store that can be given a clock. newStore must return an empty
 // store that takes the time from now, which moves in whole microseconds.
 func Run(t *testing.T, newStore func(t *testing.T, now func() time.Time) ratelimit.Store) {
-	for _, test := range tests() {
+	for _, test := range allTests() {
 		t.Run(test.name, func(t *testing.T) {
-			var elapsed atomic.Int64
-			now := func() time.Time { return start.Add(time.Duration(elapsed.Load())) }
-			test.run(&fixture{T: t, store: newStore(t, now), now: now, tick: time.Microsecond,
-				sleep: func(d time.Duration) { elapsed.Add(int64(d)) }})
+			var clock manualClock
+			test.run(&fixture{
+				T:     t,
+				store: newStore(t, clock.now),
+				now:   clock.now,
+				sleep: clock.advance,
+				tick:  time.Microsecond,
+			})
 		})
 	}
 }
@@ -33,98 +42,80 @@ func Run(t *testing.T, newStore func(t *testing.T, now func() time.Time) ratelim
 // RunSynctest tests a store that reads the time package's clock and talks to no
 // server. Each test runs in a testing/synctest bubble, with a new, empty store.
 func RunSynctest(t *testing.T, newStore func(t *testing.T) ratelimit.Store) {
-	for _, test := range tests() {
+	for _, test := range allTests() {
 		t.Run(test.name, func(t *testing.T) {
 			synctest.Test(t, func(t *testing.T) {
 				time.Sleep(time.Until(start))
-				test.run(&fixture{T: t, store: newStore(t), now: time.Now, tick: time.Nanosecond, sleep: time.Sleep})
+				test.run(&fixture{
+					T:     t,
+					store: newStore(t),
+					now:   func() time.Time { return time.Now().UTC() },
+					sleep: time.Sleep,
+					tick:  time.Nanosecond,
+				})
 			})
 		})
 	}
 }
 
+// A manualClock stands at start until it is advanced. It is safe for concurrent use.
+type manualClock struct {
+	elapsed atomic.Int64 // nanoseconds since start
+}
+
+func (c *manualClock) now() time.Time {
+	return start.Add(time.Duration(c.elapsed.Load()))
+}
+
+func (c *manualClock) advance(d time.Duration) {
+	c.elapsed.Add(int64(d))
+}
+
+// A test is one subtest of the suite.
 type test struct {
 	name string
 	run  func(*fixture)
 }
 
-func tests() []test { return slices.Concat(bucketScenarios, quotaScenarios, randomSequences()) }
+var scenarios = []test{
+	{name: "a bucket empties and refills", run: bucketEmptiesAndRefills},
+	{name: "extreme rates", run: extremeRates},
+	{name: "a sliding window has no edge to burst across", run: slidingWindowHasNoEdge},
+	{name: "months follow the calendar", run: monthsFollowTheCalendar},
 
-type (
-	check    = ratelimit.Check
-	policies = ratelimit.Policies
-)
+	{name: "keys are any bytes, and policies are apart", run: keysAreAnyBytes},
+	{name: "all or nothing", run: allOrNothing},
+	{name: "the most checks that a call may have", run: mostChecksInOneCall},
+	{name: "refusals don't spend the day's quota", run: refusalsSpendNoQuota},
+	{name: "Peek spends nothing and Reset forgets one key", run: peekAndReset},
+	{name: "a dry run counts, and never refuses", run: dryRunCountsAndNeverRefuses},
 
-// A fixture is a limiter on the store under test, and its clock.
-type fixture struct {
-	*testing.T
-	store   ratelimit.Store
-	limiter *ratelimit.PolicyLimiter
-	now     func() time.Time
-	sleep   func(time.Duration)
-	tick    time.Duration // the clock's resolution
+	{name: "Decline charges nothing", run: declineChargesNothing},
+	{name: "Decline saves usage that it moves to a new rule", run: declineSavesMovedUsage},
+
+	{name: "usage carries over to a new policy", run: usageCarriesOver},
+	{name: "a key that alternates between plans still refills", run: alternatingPlansStillRefill},
+	{name: "switching plans gains no quota", run: switchingPlansGainsNoQuota},
+
+	{name: "a lockout starts with the last token and isn't extended", run: lockoutStartsWithTheLastToken},
+	{name: "neither a settlement nor another plan slips a lockout", run: nothingSlipsALockout},
+
+	{name: "a late cost leaves a debt", run: lateCostLeavesADebt},
+	{name: "a refund applies once, and not to a later window", run: refundAppliesOnce},
+
+	{name: "racing callers get exactly the limit", run: racingCallersGetTheLimit},
+	{name: "racing callers get exactly each quota", run: racingCallersGetEachQuota},
+	{name: "checks in opposite orders neither deadlock nor leak", run: checksInOppositeOrders},
 }
 
-// use puts the policies in force. They fail closed, so that the limiter can't
-// cover for a store that returns errors.
-func (f *fixture) use(set policies) {
-	f.Helper()
-	closed := policies{}
-	for name, p := range set {
-		p.OnStoreError = ratelimit.FailClosed
-		closed[name] = p
+// allTests returns the scenarios, followed by the random sequences.
+func allTests() []test {
+	tests := slices.Clone(scenarios)
+	for seed := range uint64(sequenceCount) {
+		tests = append(tests, test{
+			name: fmt.Sprint("random sequence ", seed),
+			run:  func(f *fixture) { runSequence(f, seed) },
+		})
 	}
-	if f.limiter == nil {
-		var err error
-		f.limiter, err = ratelimit.NewLimiter(closed, ratelimit.WithStore(f.store))
-		f.must(err)
-		return
-	}
-	f.must(f.limiter.SetPolicies(closed))
-}
-
-func (f *fixture) must(err error) {
-	f.Helper()
-	if err != nil {
-		f.Fatal(err)
-	}
-}
-
-func (f *fixture) allow(checks ...check) ratelimit.Decision {
-	f.Helper()
-	d, err := f.limiter.Allow(f.Context(), checks...)
-	f.must(err)
-	return d
-}
-
-func (f *fixture) reserve(checks ...check) *ratelimit.Reservation {
-	f.Helper()
-	r, err := f.limiter.Reserve(f.Context(), checks...)
-	f.must(err)
-	return r
-}
-
-func (f *fixture) remaining(c check) int {
-	f.Helper()
-	d, err := f.limiter.Peek(f.Context(), c)
-	f.must(err)
-	return d.Remaining
-}
-
-// admitted makes n calls and counts those that are allowed.
-func (f *fixture) admitted(n int, checks ...check) (count int) {
-	f.Helper()
-	for range n {
-		if f.allow(checks...).Allowed {
-			count++
-		}
-	}
-	return count
-}
-
-func (f *fixture) want(what string, got, want any) {
-	f.Helper()
-	if fmt.Sprint(got) != fmt.Sprint(want) {
-		f.Errorf("%s: got %v, want %v", what, got, want)
-	}
+	return tests
 }

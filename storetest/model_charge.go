@@ -1,0 +1,95 @@
+package storetest
+
+import "time"
+
+// A charge is what the model remembers of a check that was paid for, so that its
+// cost can be settled later.
+type charge struct {
+	check       check
+	limit       limit     // the one in force when the charge was made
+	countsUntil time.Time // when the bucket has refilled, or the window ends
+	lockedUntil time.Time // the key's lockout just after the charge
+}
+
+// take spends the check's cost, which must fit.
+func (g *ledger) take(c check, now time.Time) charge {
+	made := charge{check: c, limit: g.limit}
+	g.spend(made, int64(c.Cost), now)
+	made.countsUntil = g.countsUntil(now)
+	made.lockedUntil = g.lockedUntil
+	return made
+}
+
+// countsUntil returns the time after which a refund of what is in use now frees nothing.
+func (g *ledger) countsUntil(now time.Time) time.Time {
+	if !g.limit.isBucket() {
+		return g.limit.windowEnd(now)
+	}
+	refillTime := waitUntil(now, func(at time.Time) bool { return g.used(at) == 0 })
+	return now.Add(roundUpToMicrosecond(refillTime))
+}
+
+// spend adds tokens on behalf of a charge, and starts a lockout if they exhaust the
+// key. A lockout that has already started is not extended.
+func (g *ledger) spend(c charge, tokens int64, now time.Time) {
+	g.add(tokens, now)
+	if c.limit.Lockout > 0 && g.exhausted(c, now) && !g.locked(now) {
+		g.lockedUntil = now.Add(c.limit.Lockout)
+	}
+}
+
+// exhausted reports whether the charge's limit has room neither for another request of
+// the same cost nor for one of the policy's usual cost.
+func (g *ledger) exhausted(c charge, now time.Time) bool {
+	usualCost := max(c.limit.Cost, 1)
+	cheaperCost := min(c.check.Cost, usualCost)
+	return g.used(now)+int64(cheaperCost) > int64(c.limit.Burst)
+}
+
+// settle changes the cost of an earlier charge to finalCost.
+func (g *ledger) settle(c charge, finalCost int, now time.Time) {
+	extra := int64(finalCost - c.check.Cost)
+	if extra == 0 {
+		return
+	}
+
+	// Usage stays under the limit that last wrote it. An idle key has no usage, so it
+	// starts again under the charge's limit.
+	if g.idle(now) {
+		*g = *newLedger(c.limit)
+	}
+	if extra > 0 {
+		g.spend(c, extra, now)
+	} else {
+		g.refund(c, -extra, now)
+	}
+}
+
+// refund gives back as many of the tokens as still count.
+func (g *ledger) refund(c charge, tokens int64, now time.Time) {
+	credit := min(tokens, g.refundable(c, now))
+	g.add(-credit, now)
+
+	// A lockout ends if the key has room again, provided that this refund freed
+	// something or this charge started the lockout.
+	mayUnlock := credit > 0 || g.lockedUntil.Equal(c.lockedUntil)
+	if mayUnlock && !g.exhausted(c, now) {
+		g.lockedUntil = time.Time{}
+	}
+}
+
+// refundable returns the most that a refund of the charge may free. More would free
+// tokens that other requests have spent since.
+func (g *ledger) refundable(c charge, now time.Time) int64 {
+	if !g.limit.sameAlgorithm(c.limit) {
+		return 0
+	}
+	if g.limit.isBucket() {
+		timeLeft := max(0, c.countsUntil.Sub(now))
+		return min(g.used(now), roundUp(g.limit.refillIn(timeLeft)))
+	}
+	if g.limit.windowEnd(now).Equal(c.countsUntil) {
+		return g.counts[c.countsUntil]
+	}
+	return 0
+}
