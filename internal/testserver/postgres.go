@@ -13,31 +13,42 @@ import (
 // stops it in immediate mode, which is a crash.
 func Postgres(t T, settings ...string) *Process {
 	t.Helper()
-	dir, addr := Dir(t), FreeAddr(t)
+	dir := Dir(t)
+	addr := FreeAddr(t)
 	command := []string{"postgres", "-D", "data", "-h", "127.0.0.1", "-p", Port(addr), "-k", ""}
 	for _, setting := range settings {
 		command = append(command, "-c", setting)
 	}
+
 	p := newProcess(t, dir, addr, command)
-	p.stop = syscall.SIGQUIT
+	p.stopSignal = syscall.SIGQUIT
 	p.ready = func() bool {
-		return p.prepare([]string{"pg_isready", "-h", "127.0.0.1", "-p", Port(addr), "-U", "postgres"}).Run() == nil
+		return p.newCmd("pg_isready", "-h", "127.0.0.1", "-p", Port(addr), "-U", "postgres").Run() == nil
 	}
-	if os.Geteuid() == 0 { // PostgreSQL refuses to run as root
-		account, err := user.Lookup("postgres")
-		must(t, err)
-		uid, err := strconv.Atoi(account.Uid)
-		must(t, err)
-		gid, err := strconv.Atoi(account.Gid)
-		must(t, err)
-		must(t, os.Chown(dir, uid, gid))
-		p.user = &syscall.Credential{Uid: uint32(uid), Gid: uint32(gid)}
+	if os.Geteuid() == 0 { // PostgreSQL refuses to run as root.
+		p.user = credentialOf(t, "postgres")
+		must(t, os.Chown(dir, int(p.user.Uid), int(p.user.Gid)))
 	}
-	if output, err := p.prepare([]string{"initdb", "-D", "data", "-U", "postgres", "-A", "trust", "-E", "UTF8", "--no-locale", "--no-sync"}).CombinedOutput(); err != nil {
+
+	initdb := p.newCmd("initdb", "-D", "data", "-U", "postgres", "-A", "trust", "-E", "UTF8", "--no-locale", "--no-sync")
+	output, err := initdb.CombinedOutput()
+	if err != nil {
 		t.Fatalf("initdb: %v\n%s", err, output)
 	}
+
 	p.Start()
 	return p
+}
+
+func credentialOf(t T, username string) *syscall.Credential {
+	t.Helper()
+	account, err := user.Lookup(username)
+	must(t, err)
+	uid, err := strconv.Atoi(account.Uid)
+	must(t, err)
+	gid, err := strconv.Atoi(account.Gid)
+	must(t, err)
+	return &syscall.Credential{Uid: uint32(uid), Gid: uint32(gid)}
 }
 
 // PostgresURL returns the URL of the PostgreSQL server at addr.

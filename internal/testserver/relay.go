@@ -25,36 +25,57 @@ func NewRelay(t T, server string) *Relay {
 	listener, err := net.Listen("tcp", "127.0.0.1:0")
 	must(t, err)
 	t.Cleanup(func() { _ = listener.Close() })
+
 	r := &Relay{Addr: listener.Addr().String()}
-	go func() {
-		for {
-			client, err := listener.Accept()
-			if err != nil {
-				return
-			}
-			go r.serve(client, server)
-		}
-	}()
+	go r.accept(listener, server)
 	return r
 }
 
-func (r *Relay) serve(client net.Conn, addr string) {
+func (r *Relay) accept(listener net.Listener, serverAddr string) {
+	for {
+		client, err := listener.Accept()
+		if err != nil {
+			return
+		}
+		go r.serve(client, serverAddr)
+	}
+}
+
+func (r *Relay) serve(client net.Conn, serverAddr string) {
 	defer func() { _ = client.Close() }()
-	server, err := net.Dial("tcp", addr)
+	server, err := net.Dial("tcp", serverAddr)
 	if err != nil {
 		return
 	}
+
 	go func() {
 		_, _ = io.Copy(server, client)
 		_ = server.Close()
 	}()
-	for buffer := make([]byte, 64<<10); ; {
+	r.copyReplies(client, server)
+}
+
+// copyReplies returns when the connection to the server ends or a reply is dropped.
+func (r *Relay) copyReplies(client, server net.Conn) {
+	buffer := make([]byte, 64<<10)
+	for {
 		n, err := server.Read(buffer)
-		if drop := r.DropReply.Load(); err != nil || drop != nil && (*drop)(buffer[:n]) {
+		if err != nil {
 			return
 		}
+		reply := buffer[:n]
+		if r.drops(reply) {
+			return
+		}
+
+		// If the client has gone, serve closes the server's connection and the next Read fails.
 		r.Frozen.RLock()
-		_, _ = client.Write(buffer[:n]) // if the client has gone, the copy above ends this
+		_, _ = client.Write(reply)
 		r.Frozen.RUnlock()
 	}
+}
+
+func (r *Relay) drops(reply []byte) bool {
+	drop := r.DropReply.Load()
+	return drop != nil && (*drop)(reply)
 }
