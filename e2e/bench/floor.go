@@ -7,28 +7,39 @@ import (
 	"time"
 )
 
-// A bareLimiter does what any limiter must, and decides nothing.
+// A bareLimiter does what any limiter must, and decides nothing. Its time is the floor
+// under the others'.
 type bareLimiter struct {
 	seed    maphash.Seed
 	start   time.Time
 	mu      sync.Mutex
-	entries [][4]time.Duration
+	entries []bareEntry
+}
+
+// A bareEntry is as large as a key's state, so that it misses the cache as often.
+type bareEntry struct {
+	elapsed time.Duration
+	_       [24]byte
 }
 
 func newBareLimiter(keys int) *bareLimiter {
-	return &bareLimiter{seed: maphash.MakeSeed(), start: time.Now(), entries: make([][4]time.Duration, keys)}
+	return &bareLimiter{seed: maphash.MakeSeed(), start: time.Now(), entries: make([]bareEntry, keys)}
 }
 
 func (l *bareLimiter) touch(key string) {
-	entry := &l.entries[maphash.String(l.seed, key)>>32*uint64(len(l.entries))>>32]
+	// Scaling 32 bits of the hash to the number of entries is cheaper than a division.
+	hash := maphash.String(l.seed, key) >> 32
+	entry := &l.entries[(hash*uint64(len(l.entries)))>>32]
+
 	l.mu.Lock()
-	entry[0] += time.Since(l.start)
+	entry.elapsed += time.Since(l.start)
 	l.mu.Unlock()
 }
 
-func floor(keys func() []string) contender {
-	return contender{"floor", func(*round) func() call {
-		keys := keys()
+// keyedFloor is the floor of the Allow table.
+func keyedFloor(getKeys func() []string) contender {
+	setUp := func(*round) func() call {
+		keys := getKeys()
 		l := newBareLimiter(min(len(keys), million))
 		return func() call {
 			return func(i int) bool {
@@ -36,16 +47,22 @@ func floor(keys func() []string) contender {
 				return true
 			}
 		}
-	}}
+	}
+	return contender{name: "floor", setUp: setUp}
 }
 
+// headerFloor is the floor of the Middleware table. It sets three headers with one allocation.
 func headerFloor(*round) middleware {
 	l := newBareLimiter(clients)
 	return func(next http.Handler) http.Handler {
 		return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 			l.touch(r.RemoteAddr)
-			h, values := w.Header(), []string{"1000", "999", "1798900000"}
-			h["X-Ratelimit-Limit"], h["X-Ratelimit-Remaining"], h["X-Ratelimit-Reset"] = values[:1], values[1:2], values[2:]
+
+			h := w.Header()
+			values := []string{"1000", "999", "1798900000"}
+			h["X-Ratelimit-Limit"] = values[:1]
+			h["X-Ratelimit-Remaining"] = values[1:2]
+			h["X-Ratelimit-Reset"] = values[2:]
 			next.ServeHTTP(w, r)
 		})
 	}

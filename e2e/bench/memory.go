@@ -9,14 +9,22 @@ import (
 	"github.com/ratelimit/ratelimit"
 )
 
+// printMemory prints what a million keys cost each limiter, in bytes and in pauses.
 func printMemory() {
-	fmt.Print("\n| Memory, at 1M keys | Heap a key, short keys | Heap a key, 200-byte keys | Longest pause by growth |\n|---|--:|--:|--:|\n")
+	fmt.Println()
+	fmt.Println("| Memory, at 1M keys | Heap a key, short keys | Heap a key, 200-byte keys | Longest pause by growth |")
+	fmt.Println("|---|--:|--:|--:|")
+
 	keys := shuffledKeys(million, 1)
 	for _, k := range keyedLimiters {
 		pause := medianOf(func() float64 { return longestWhileGrowing(k, keys) })
-		fmt.Printf("| %s | %.0f B | %.0f B | %.2f ms |\n", k.name, heapPerKey(k, ""), heapPerKey(k, strings.Repeat("k", 190)), pause)
+		shortKeyBytes := heapPerKey(k, "")
+		longKeyBytes := heapPerKey(k, strings.Repeat("k", 190))
+		fmt.Printf("| %s | %.0f B | %.0f B | %.2f ms |\n", k.name, shortKeyBytes, longKeyBytes, pause)
 	}
-	fmt.Printf("\nLongest pause by sweeping 1M keys: %.2f ms\n", medianOf(func() float64 { return longestWhileSweeping(keys) }))
+
+	sweepPause := medianOf(func() float64 { return longestWhileSweeping(keys) })
+	fmt.Printf("\nLongest pause by sweeping 1M keys: %.2f ms\n", sweepPause)
 }
 
 func medianOf(measure func() float64) float64 {
@@ -27,9 +35,11 @@ func medianOf(measure func() float64) float64 {
 	return median(values)
 }
 
-func heapPerKey(k keyed, prefix string) float64 {
+// heapPerKey returns the bytes that a limiter keeps for a key of a prefix and an address.
+func heapPerKey(k keyedLimiter, prefix string) float64 {
 	var r round
 	defer r.end()
+
 	before := liveHeap()
 	allow := k.setUp(&r, 10)
 	for i := range million {
@@ -41,46 +51,63 @@ func heapPerKey(k keyed, prefix string) float64 {
 }
 
 func liveHeap() float64 {
-	time.Sleep(10 * time.Millisecond) // lets a closed peer's goroutine end
+	time.Sleep(10 * time.Millisecond) // This lets a closed peer's goroutine end.
 	runtime.GC()
 	runtime.GC()
 	return float64(memStats().HeapAlloc)
 }
 
 // longestWhileGrowing returns the slowest call, in milliseconds, whatever slowed it.
-func longestWhileGrowing(k keyed, keys []string) float64 {
+func longestWhileGrowing(k keyedLimiter, keys []string) float64 {
 	var r round
 	defer r.end()
 	runtime.GC()
 	allow := k.setUp(&r, 10)
+
 	var longest time.Duration
 	for _, key := range keys {
 		start := time.Now()
 		allow(key)
 		longest = max(longest, time.Since(start))
 	}
-	return longest.Seconds() * 1000
+	return milliseconds(longest)
 }
 
-// longestWhileSweeping calls on while another goroutine sweeps away half the keys.
+// longestWhileSweeping returns the slowest call, in milliseconds, while another goroutine
+// sweeps away half the keys.
 func longestWhileSweeping(keys []string) float64 {
 	store := ratelimit.NewMemoryStore()
-	l := must(ratelimit.NewLimiter(ratelimit.Policies{"brief": ratelimit.PerSecond(1), "default": ratelimit.PerHour(10)}, ratelimit.WithStore(store)))
+	policies := ratelimit.Policies{"brief": ratelimit.PerSecond(1), "default": ratelimit.PerHour(10)}
+	l := must(ratelimit.NewLimiter(policies, ratelimit.WithStore(store)))
+
+	// The odd keys will be idle after a second. The even ones stay.
 	for i, key := range keys {
-		must(l.Allow(background, ratelimit.Check{Policy: []string{"default", "brief"}[i%2], Key: key}))
+		policy := "default"
+		if i%2 == 1 {
+			policy = "brief"
+		}
+		must(l.Allow(background, ratelimit.Check{Policy: policy, Key: key}))
 	}
 	time.Sleep(time.Second)
 	runtime.GC()
-	removed := make(chan int, 1)
-	go func() { removed <- store.Sweep() }()
+
+	// The even keys are called until the sweep has sent its result.
+	result := make(chan int, 1)
+	go func() { result <- store.Sweep() }()
 	var longest time.Duration
-	for i := 0; len(removed) == 0; i += 2 {
+	for i := 0; len(result) == 0; i += 2 {
 		start := time.Now()
 		must(l.Allow(background, ratelimit.Check{Key: keys[i%len(keys)]}))
 		longest = max(longest, time.Since(start))
 	}
-	if n := <-removed; n != len(keys)/2 {
-		panic(fmt.Sprintf("the sweep removed %d keys, not half", n))
+
+	removed := <-result
+	if removed != len(keys)/2 {
+		panic(fmt.Sprintf("the sweep removed %d keys, not half", removed))
 	}
-	return longest.Seconds() * 1000
+	return milliseconds(longest)
+}
+
+func milliseconds(d time.Duration) float64 {
+	return d.Seconds() * 1000
 }
