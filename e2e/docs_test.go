@@ -16,57 +16,81 @@ import (
 var (
 	goBlock  = regexp.MustCompile("(?ms)^```go\n(.*?)^```")
 	fileLink = regexp.MustCompile(`\]\(([^:#)]+)(#[^)]*)?\)`)
-	// A snippet may leave a variable or an import unused, and nothing else.
-	harmless = regexp.MustCompile(`^#|^$|declared and not used|imported( as \w+)? and not used`)
+
+	// harmless matches the lines that the compiler may print. A snippet may leave a
+	// variable or an import unused, and nothing else.
+	harmless = regexp.MustCompile(`^#|^$|^go: downloading|declared and not used|imported( as \w+)? and not used`)
 )
 
+// preludePath has the imports and the variables that the docs take for granted.
+const preludePath = "testdata/snippets.go"
+
+// pages returns the text of each page of the docs, by its path.
 func pages(t *testing.T) map[string]string {
-	top, err := filepath.Glob("../*.md")
-	noError(t, err)
-	docs, err := filepath.Glob("../docs/*.md")
-	noError(t, err)
 	texts := map[string]string{}
-	for _, path := range append(top, docs...) {
-		text, err := os.ReadFile(path)
+	for _, pattern := range []string{"../*.md", "../docs/*.md"} {
+		paths, err := filepath.Glob(pattern)
 		noError(t, err)
-		texts[path] = string(text)
+		for _, path := range paths {
+			texts[path] = readFile(t, path)
+		}
 	}
 	return texts
 }
 
-// Each block is compiled after testdata/snippets.go, which has the imports and the
-// variables that the docs take for granted.
 func TestCodeInTheDocsCompiles(t *testing.T) {
-	prelude, err := os.ReadFile("testdata/snippets.go")
-	noError(t, err)
-	source, blocks := string(prelude), 0
+	var snippets []string
 	for path, text := range pages(t) {
-		for _, at := range goBlock.FindAllStringSubmatchIndex(text, -1) {
-			code := fmt.Sprintf("\n//line %s:%d\n%s", path, 1+strings.Count(text[:at[2]], "\n"), text[at[2]:at[3]])
-			if !strings.HasPrefix(text[at[2]:], "func ") {
-				code = "\nfunc _() {" + code + "}\n"
-			}
-			source += code
-			blocks++
-		}
+		snippets = append(snippets, snippetsOf(path, text)...)
 	}
-	equal(t, "there are blocks", blocks > 0, true)
+	equal(t, "there are blocks", len(snippets) > 0, true)
 
-	dir := t.TempDir()
-	overlay, err := json.Marshal(map[string]any{"Replace": map[string]string{"testdata/snippets.go": testserver.WriteFile(t, dir, "all.go", source)}})
-	noError(t, err)
-	output, _ := exec.Command("go", "build", "-gcflags=-e", "-overlay", testserver.WriteFile(t, dir, "overlay.json", string(overlay)), "./testdata").CombinedOutput()
-	for line := range strings.SplitSeq(string(output), "\n") {
-		if !harmless.MatchString(line) && !strings.HasPrefix(line, "go: downloading") {
+	output := compileInPlaceOfPrelude(t, readFile(t, preludePath)+strings.Join(snippets, ""))
+	for line := range strings.SplitSeq(output, "\n") {
+		if !harmless.MatchString(line) {
 			t.Error(line)
 		}
 	}
 }
 
+// snippetsOf returns each Go block of a page as a declaration.
+func snippetsOf(path, text string) []string {
+	var snippets []string
+	for _, match := range goBlock.FindAllStringSubmatchIndex(text, -1) {
+		start, end := match[2], match[3] // of the first group
+		code := text[start:end]
+
+		// The directive makes the compiler's errors point at the page.
+		line := 1 + strings.Count(text[:start], "\n")
+		snippet := fmt.Sprintf("\n//line %s:%d\n%s", path, line, code)
+		if !strings.HasPrefix(code, "func ") {
+			snippet = "\nfunc _() {" + snippet + "}\n"
+		}
+		snippets = append(snippets, snippet)
+	}
+	return snippets
+}
+
+// compileInPlaceOfPrelude returns all that the compiler prints. An overlay puts the
+// source inside this module without writing to the repository.
+func compileInPlaceOfPrelude(t *testing.T, source string) string {
+	dir := t.TempDir()
+	sourcePath := testserver.WriteFile(t, dir, "all.go", source)
+	overlay, err := json.Marshal(map[string]any{"Replace": map[string]string{preludePath: sourcePath}})
+	noError(t, err)
+	overlayPath := testserver.WriteFile(t, dir, "overlay.json", string(overlay))
+
+	// Harmless errors fail the build too, so only its output tells.
+	output, _ := exec.Command("go", "build", "-gcflags=-e", "-overlay", overlayPath, "./testdata").CombinedOutput()
+	return string(output)
+}
+
 func TestLinksInTheDocsLeadToFiles(t *testing.T) {
 	for path, text := range pages(t) {
-		for _, link := range fileLink.FindAllStringSubmatch(goBlock.ReplaceAllString(text, ""), -1) {
-			if _, err := os.Stat(filepath.Join(filepath.Dir(path), link[1])); err != nil {
+		prose := goBlock.ReplaceAllString(text, "")
+		for _, link := range fileLink.FindAllStringSubmatch(prose, -1) {
+			linked := filepath.Join(filepath.Dir(path), link[1])
+			if _, err := os.Stat(linked); err != nil {
 				t.Errorf("%s: %v", path, err)
 			}
 		}

@@ -4,7 +4,8 @@ import (
 	"fmt"
 	"net/http"
 	"net/http/httptest"
-	"os"
+	"os/exec"
+	"path/filepath"
 	"slices"
 	"strings"
 	"syscall"
@@ -14,7 +15,34 @@ import (
 	"github.com/ratelimit/ratelimit/internal/testserver"
 )
 
-const xff = "X-Forwarded-For"
+// runExample starts a program of ../examples on a free port, under the race detector.
+func runExample(t *testing.T, name string, args ...string) (client, *testserver.Process) {
+	t.Helper()
+	program := buildWithRaceDetector(t, "../examples/"+name)
+	addr := testserver.FreeAddr(t)
+	command := append([]string{program, "-addr", addr}, args...)
+	process := testserver.Start(t, testserver.Dir(t), addr, command...)
+	t.Cleanup(func() {
+		output := process.Output()
+		if strings.Contains(output, "DATA RACE") {
+			t.Error(output)
+		}
+	})
+	return newClient(t, "127.0.0.1", addr), process
+}
+
+// buildWithRaceDetector returns the path of the program.
+func buildWithRaceDetector(t *testing.T, dir string) string {
+	t.Helper()
+	program := filepath.Join(t.TempDir(), "program")
+	cmd := exec.Command("go", "build", "-race", "-o", program, ".")
+	cmd.Dir = dir
+	output, err := cmd.CombinedOutput()
+	if err != nil {
+		t.Fatalf("%v\n%s", err, output)
+	}
+	return program
+}
 
 func TestBasicExample(t *testing.T) {
 	c, process := runExample(t, "basic")
@@ -74,6 +102,7 @@ func TestAuthProxyExample(t *testing.T) {
 		_, _ = fmt.Fprint(w, r.Header.Values(xff), r.Header.Values("X-Real-IP"))
 	}))
 	defer upstream.Close()
+
 	args := []string{"-upstream", upstream.URL, "-trusted", "127.0.0.1", "-redis", testserver.Redis(t).Addr}
 	first, process := runExample(t, "authproxy", args...)
 	second, _ := runExample(t, "authproxy", args...)
@@ -83,9 +112,23 @@ func TestAuthProxyExample(t *testing.T) {
 	equal(t, "the upstream saw", r.body, "[203.0.113.7] [203.0.113.7]")
 	equal(t, "our header", fmt.Sprint(r.header.Values("X-RateLimit-Limit")), "[3]")
 	equal(t, "on another replica", second.tally(3, "POST /signup", client...), "2x200 1x429")
-	for _, path := range []string{"/signup", "//SignUp/", "/x/../%73ignup", "/signup;v=1", "/signup/..%2Fx", "/token/../signup", "/../auth/signup", "/x/..;/signup", "/x%5c..%5csignup"} {
-		equal(t, path, first.do("POST "+path, client...).body, `{"endpoint":"signup","error":"over_request_rate_limit"}`)
+
+	spellingsOfSignup := []string{
+		"/signup",
+		"//SignUp/",
+		"/x/../%73ignup",
+		"/signup;v=1",
+		"/signup/..%2Fx",
+		"/token/../signup",
+		"/../auth/signup",
+		"/x/..;/signup",
+		"/x%5c..%5csignup",
 	}
+	const refusal = `{"endpoint":"signup","error":"over_request_rate_limit"}`
+	for _, path := range spellingsOfSignup {
+		equal(t, path, first.do("POST "+path, client...).body, refusal)
+	}
+
 	equal(t, "another endpoint", first.tally(3, "POST /recover", client...), "2x200 1x429")
 	equal(t, "another client", first.tally(1, "POST /signup", xff, "203.0.113.8"), "1x200")
 	equal(t, "an endpoint with no limit", first.tally(20, "GET /user", client...), "20x200")
@@ -96,32 +139,50 @@ func TestAuthProxyExample(t *testing.T) {
 }
 
 func TestSaaSExample(t *testing.T) {
-	builtIn, err := os.ReadFile("../examples/saas/policies.txt")
-	noError(t, err)
-	dir, adminAddr := t.TempDir(), testserver.FreeAddr(t)
-	path := testserver.WriteFile(t, dir, "policies", string(builtIn))
-	c, process := runExample(t, "saas", "-admin-addr", adminAddr, "-policies", path, "-redis", testserver.Redis(t).Addr)
-	free, pro := []string{"Authorization", "Bearer free-token"}, []string{"Authorization", "Bearer pro-token"}
+	builtIn := readFile(t, "../examples/saas/policies.txt")
+	dir := t.TempDir()
+	policyFile := testserver.WriteFile(t, dir, "policies", builtIn)
+	adminAddr := testserver.FreeAddr(t)
+	redisAddr := testserver.Redis(t).Addr
+	c, process := runExample(t, "saas", "-admin-addr", adminAddr, "-policies", policyFile, "-redis", redisAddr)
+	free := []string{"Authorization", "Bearer free-token"}
+	pro := []string{"Authorization", "Bearer pro-token"}
+	proColleague := []string{"Authorization", "Bearer pro-token2"}
 
 	equal(t, "a late cost", c.tally(2, "POST /complete tokens=1500", free...), "1x200 1x429")
 	mentions(t, c.tally(20, "GET /", free...), "x429")
 	equal(t, "a larger plan", c.tally(20, "GET /", pro...), "20x200")
-	equal(t, "logins", c.tally(7, "POST /login user=admin&password=right")+" "+c.tally(6, "POST /login user=admin"), "7x200 5x401 1x429")
+	equal(t, "right logins", c.tally(7, "POST /login user=admin&password=right"), "7x200")
+	equal(t, "wrong logins", c.tally(6, "POST /login user=admin"), "5x401 1x429")
+
 	exports := make([]int, 3)
 	atOnce(3, func(i int) { exports[i] = c.do("GET /export", pro...).status })
-	equal(t, "exports", fmt.Sprint(slices.Sorted(slices.Values(exports))), "[200 200 429]")
+	slices.Sort(exports)
+	equal(t, "exports", fmt.Sprint(exports), "[200 200 429]")
 
 	stranger := newClient(t, "127.0.0.2", process.Addr)
 	mentions(t, stranger.tally(500, "GET /"), "x429")
 	equal(t, "health checks", stranger.tally(50, "GET /healthz"), "50x200")
 	equal(t, "the exemption doesn't reach authentication", stranger.do("POST /healthz", pro...).body, "ok")
 
-	for i, edit := range [][3]string{{"tenant  ", "tenant typo", "line 7"}, {"tenant  ", "tennant ", "is missing"}, {"100/s\n", "1/hour\n", "reloaded"}} {
-		testserver.WriteFile(t, dir, "policies", strings.Replace(string(builtIn), edit[0], edit[1], 1))
+	// Two bad edits of the policies change nothing. The third leaves the tenant one request.
+	reloads := []struct {
+		replace, with   string
+		logged          string
+		colleagueStatus int
+	}{
+		{replace: "tenant  ", with: "tenant typo", logged: "line 7", colleagueStatus: http.StatusOK},
+		{replace: "tenant  ", with: "tennant ", logged: "is missing", colleagueStatus: http.StatusOK},
+		{replace: "100/s\n", with: "1/hour\n", logged: "reloaded", colleagueStatus: http.StatusTooManyRequests},
+	}
+	for _, reload := range reloads {
+		testserver.WriteFile(t, dir, "policies", strings.Replace(builtIn, reload.replace, reload.with, 1))
 		process.Signal(syscall.SIGHUP)
-		testserver.Eventually(t, 5*time.Second, edit[2], func() bool { return strings.Contains(process.Output(), edit[2]) })
+		testserver.Eventually(t, 5*time.Second, reload.logged, func() bool {
+			return strings.Contains(process.Output(), reload.logged)
+		})
 		c.do("GET /", pro...)
-		equal(t, "the tenant's other user", c.do("GET /", "Authorization", "Bearer pro-token2").status, []int{200, 200, 429}[i])
+		equal(t, "the tenant's other user", c.do("GET /", proColleague...).status, reload.colleagueStatus)
 	}
 
 	private := newClient(t, "127.0.0.1", adminAddr)

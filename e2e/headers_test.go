@@ -13,9 +13,11 @@ import (
 	"github.com/ratelimit/ratelimit"
 )
 
+// awkwardName has both of the characters that a structured header must escape.
+const awkwardName = `a "quoted\" name`
+
 func TestAClientThatObeysTheIETFHeaderIsNeverRefused(t *testing.T) {
-	const name = `a "quoted\" name`
-	for i, policy := range []ratelimit.Policy{
+	policies := []ratelimit.Policy{
 		ratelimit.PerMinute(7),
 		ratelimit.Per(5, 100*time.Millisecond),
 		{Rate: 0.3, Burst: 10, Cost: 4},
@@ -23,33 +25,45 @@ func TestAClientThatObeysTheIETFHeaderIsNeverRefused(t *testing.T) {
 		ratelimit.SlidingWindow(9, time.Minute),
 		ratelimit.Monthly(9),
 		{Rate: 1, Burst: 3, Lockout: time.Minute},
-	} {
+	}
+	for i, policy := range policies {
 		t.Run(fmt.Sprint(i), func(t *testing.T) {
-			synctest.Test(t, func(t *testing.T) {
-				l, err := ratelimit.NewLimiter(ratelimit.Policies{name: policy})
-				noError(t, err)
-				h := ratelimit.Middleware(l, ratelimit.WithPolicy(name), ratelimit.WithHeaders(ratelimit.HeadersIETF))(http.NotFoundHandler())
-				for range 100 {
-					w := httptest.NewRecorder()
-					h.ServeHTTP(w, httptest.NewRequest(http.MethodGet, "/", nil))
-					equal(t, "status", w.Code, http.StatusNotFound)
-					equal(t, "the policy has a window", parameter(t, w.Header(), "RateLimit-Policy", name, "w") > 0, true)
-					if parameter(t, w.Header(), "RateLimit", name, "a") < int64(max(1, policy.Cost)) {
-						time.Sleep(time.Duration(parameter(t, w.Header(), "RateLimit", name, "w")) * time.Second)
-					}
-				}
-			})
+			synctest.Test(t, func(t *testing.T) { obeyIETFHeader(t, policy) })
 		})
 	}
 }
 
-// parameter reads a header as a structured list of the one named item.
-func parameter(t *testing.T, h http.Header, header, name, parameter string) int64 {
+// obeyIETFHeader sends requests as fast as the RateLimit header says that it may.
+func obeyIETFHeader(t *testing.T, policy ratelimit.Policy) {
+	l, err := ratelimit.NewLimiter(ratelimit.Policies{awkwardName: policy})
+	noError(t, err)
+	limit := ratelimit.Middleware(l, ratelimit.WithPolicy(awkwardName), ratelimit.WithHeaders(ratelimit.HeadersIETF))
+	handler := limit(http.NotFoundHandler())
+	cost := int64(max(1, policy.Cost))
+
+	for range 100 {
+		w := httptest.NewRecorder()
+		handler.ServeHTTP(w, httptest.NewRequest(http.MethodGet, "/", nil))
+		equal(t, "status", w.Code, http.StatusNotFound)
+		equal(t, "the policy has a window", parameter(t, w.Header(), "RateLimit-Policy", "w") > 0, true)
+
+		available := parameter(t, w.Header(), "RateLimit", "a")
+		if available < cost {
+			seconds := parameter(t, w.Header(), "RateLimit", "w")
+			time.Sleep(time.Duration(seconds) * time.Second)
+		}
+	}
+}
+
+// parameter reads a header as a structured list whose one item is awkwardName, and
+// returns one of that item's parameters.
+func parameter(t *testing.T, h http.Header, header, key string) int64 {
 	list, err := httpsfv.UnmarshalList(h.Values(header))
 	noError(t, err)
 	equal(t, "items", len(list), 1)
+
 	item := list[0].(httpsfv.Item)
-	equal(t, "name", item.Value, any(name))
-	value, _ := item.Params.Get(parameter)
+	equal(t, "name", item.Value, any(awkwardName))
+	value, _ := item.Params.Get(key)
 	return value.(int64)
 }

@@ -1,17 +1,14 @@
 package e2e
 
 import (
-	"io"
-	"net"
-	"net/http"
-	"os/exec"
-	"path/filepath"
-	"strconv"
+	"flag"
+	"os"
 	"strings"
+	"sync"
 	"testing"
-
-	"github.com/ratelimit/ratelimit/internal/testserver"
 )
+
+var update = flag.Bool("update", false, "write the pictures in docs/ again")
 
 func noError(t *testing.T, err error) {
 	t.Helper()
@@ -34,79 +31,23 @@ func mentions(t *testing.T, text, want string) {
 	}
 }
 
-// A client sends requests to one server from one loopback address.
-type client struct {
-	t    *testing.T
-	http *http.Client
-	base string
-}
-
-func newClient(t *testing.T, from, serverAddr string) client {
-	transport := &http.Transport{DialContext: (&net.Dialer{LocalAddr: &net.TCPAddr{IP: net.ParseIP(from)}}).DialContext}
-	t.Cleanup(transport.CloseIdleConnections)
-	return client{t, &http.Client{Transport: transport}, "http://" + serverAddr}
-}
-
-type response struct {
-	status int
-	header http.Header
-	body   string
-}
-
-// do sends a request such as "POST /login user=ada", with headers as pairs of name
-// and value.
-func (c client) do(line string, headers ...string) response {
-	c.t.Helper()
-	parts := append(strings.SplitN(line, " ", 3), "")
-	r, err := http.NewRequest(parts[0], c.base+parts[1], strings.NewReader(parts[2]))
-	noError(c.t, err)
-	r.Header.Set("Content-Type", "application/x-www-form-urlencoded")
-	for i := 0; i < len(headers); i += 2 {
-		r.Header.Add(headers[i], headers[i+1])
-	}
-	resp, err := c.http.Do(r)
-	noError(c.t, err)
-	body, err := io.ReadAll(resp.Body)
-	noError(c.t, err)
-	noError(c.t, resp.Body.Close())
-	return response{resp.StatusCode, resp.Header, strings.TrimSpace(string(body))}
-}
-
-// tally sends a request n times, and sums up the runs of statuses, as "3x200 1x429".
-func (c client) tally(n int, line string, headers ...string) string {
-	c.t.Helper()
-	var runs []string
-	for count, last := 0, 0; n > 0; n-- {
-		if status := c.do(line, headers...).status; status != last {
-			runs, count, last = append(runs, ""), 0, status
-		}
-		count++
-		runs[len(runs)-1] = strconv.Itoa(count) + "x" + strconv.Itoa(last)
-	}
-	return strings.Join(runs, " ")
-}
-
-func build(t *testing.T, dir string) (program string) {
+func readFile(t *testing.T, path string) string {
 	t.Helper()
-	program = filepath.Join(t.TempDir(), "program")
-	cmd := exec.Command("go", "build", "-race", "-o", program, ".")
-	cmd.Dir = dir
-	if output, err := cmd.CombinedOutput(); err != nil {
-		t.Fatalf("%v\n%s", err, output)
-	}
-	return program
+	text, err := os.ReadFile(path)
+	noError(t, err)
+	return string(text)
 }
 
-// runExample starts a program of ../examples on a free port.
-func runExample(t *testing.T, name string, args ...string) (client, *testserver.Process) {
-	t.Helper()
-	addr := testserver.FreeAddr(t)
-	command := append([]string{build(t, "../examples/"+name), "-addr", addr}, args...)
-	process := testserver.Start(t, testserver.Dir(t), addr, command...)
-	t.Cleanup(func() {
-		if output := process.Output(); strings.Contains(output, "DATA RACE") {
-			t.Error(output)
-		}
-	})
-	return newClient(t, "127.0.0.1", addr), process
+// atOnce releases n goroutines together, and waits for them all.
+func atOnce(n int, f func(i int)) {
+	var wg sync.WaitGroup
+	start := make(chan struct{})
+	for i := range n {
+		wg.Go(func() {
+			<-start
+			f(i)
+		})
+	}
+	close(start)
+	wg.Wait()
 }

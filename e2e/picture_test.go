@@ -1,7 +1,6 @@
 package e2e
 
 import (
-	"flag"
 	"fmt"
 	"os"
 	"strings"
@@ -12,54 +11,102 @@ import (
 	"github.com/ratelimit/ratelimit"
 )
 
-var update = flag.Bool("update", false, "write the pictures in docs/ again")
+func TestThePictureOfAlgorithmsIsCurrent(t *testing.T) {
+	const path = "../docs/algorithms.svg"
+	svg := drawAlgorithms(t)
+	if *update {
+		noError(t, os.WriteFile(path, []byte(svg), 0o644))
+	}
+	if readFile(t, path) != svg {
+		t.Error("the picture is out of date; run go test ./e2e -run Picture -update")
+	}
+}
 
-// traffic is the seconds at which one client sends a request: a trickle, a burst
-// across the end of a minute, a pause, and then twice the allowed rate.
-func traffic() (seconds []float64) {
-	for _, run := range [][3]float64{{2, 30, 12}, {49, 72, 0.8}, {125, 240, 3}} {
-		for at := run[0]; at < run[1]; at += run[2] {
+// requestTimes returns the seconds at which one client sends a request.
+func requestTimes() []float64 {
+	spells := []struct{ from, to, every float64 }{
+		{from: 2, to: 30, every: 12},   // a trickle
+		{from: 49, to: 72, every: 0.8}, // a burst across the end of a minute
+		{from: 125, to: 240, every: 3}, // after a pause, twice the allowed rate
+	}
+	var seconds []float64
+	for _, spell := range spells {
+		for at := spell.from; at < spell.to; at += spell.every {
 			seconds = append(seconds, at)
 		}
 	}
 	return seconds
 }
 
-func TestThePictureOfAlgorithmsIsCurrent(t *testing.T) {
-	rows := []string{"10/minute", "10/minute burst 3", "10/minute fixed", "10/minute sliding", "10/minute lockout 1m"}
-	x := func(second float64) float64 { return 170 + second*2.7 }
+// replay sends the client's requests on a fake clock, and returns the seconds at which
+// the policy admitted and refused them.
+func replay(t *testing.T, policyText string) (admitted, refused []float64) {
+	synctest.Test(t, func(t *testing.T) {
+		var policy ratelimit.Policy
+		noError(t, policy.UnmarshalText([]byte(policyText)))
+		l := ratelimit.InMemory(policy)
+
+		start := time.Now()
+		for _, second := range requestTimes() {
+			due := start.Add(time.Duration(second * float64(time.Second)))
+			time.Sleep(time.Until(due))
+			d, err := l.Allow(t.Context(), ratelimit.Check{})
+			noError(t, err)
+			if d.Allowed {
+				admitted = append(admitted, second)
+			} else {
+				refused = append(refused, second)
+			}
+		}
+	})
+	return admitted, refused
+}
+
+// The picture's layout, in pixels.
+const (
+	timelineLeft    = 170
+	pixelsPerSecond = 2.7
+	firstRowY       = 60
+	rowHeight       = 46
+	admittedMark    = -22 // up from the row's line
+	refusedMark     = 9   // down from it
+)
+
+func drawAlgorithms(t *testing.T) string {
 	var svg strings.Builder
 	draw := func(format string, args ...any) { fmt.Fprintf(&svg, format+"\n", args...) }
+
 	draw(`<svg xmlns="http://www.w3.org/2000/svg" viewBox="0 0 920 300" font-family="sans-serif" font-size="14">`)
 	draw(`<rect width="920" height="300" fill="#fff"/>`)
-	draw(`<text x="170" y="290">Tall blue: admitted. Short orange: refused.</text>`)
+	draw(`<text x="%d" y="290">Tall blue: admitted. Short orange: refused.</text>`, timelineLeft)
 	for minute := range 5 {
-		draw(`<path d="M%d 25V265" stroke="#ddd"/><text x="%[1]d" y="18" text-anchor="middle" fill="#555">%d:00</text>`, int(x(float64(60*minute))), minute)
+		x := int(xOf(float64(60 * minute)))
+		draw(`<path d="M%d 25V265" stroke="#ddd"/><text x="%d" y="18" text-anchor="middle" fill="#555">%d:00</text>`,
+			x, x, minute)
 	}
-	for i, text := range rows {
-		synctest.Test(t, func(t *testing.T) {
-			var policy ratelimit.Policy
-			noError(t, policy.UnmarshalText([]byte(text)))
-			l, start, y := ratelimit.InMemory(policy), time.Now(), 60+46*i
-			marks := map[bool][]string{}
-			for _, at := range traffic() {
-				time.Sleep(time.Until(start.Add(time.Duration(at * float64(time.Second)))))
-				d, err := l.Allow(t.Context(), ratelimit.Check{})
-				noError(t, err)
-				marks[d.Allowed] = append(marks[d.Allowed], fmt.Sprintf("M%.1f %dv%d", x(at), y, map[bool]int{true: -22, false: 9}[d.Allowed]))
-			}
-			draw(`<text x="10" y="%d">%s</text><text x="830" y="%[1]d">%[3]d of %d</text>`, y, text, len(marks[true]), len(traffic()))
-			draw(`<path d="%s" stroke="#0b62c4" stroke-width="1.5"/>`, strings.Join(marks[true], ""))
-			draw(`<path d="%s" stroke="#e07000" stroke-width="1.5"/>`, strings.Join(marks[false], ""))
-		})
+
+	rows := []string{"10/minute", "10/minute burst 3", "10/minute fixed", "10/minute sliding", "10/minute lockout 1m"}
+	for i, policyText := range rows {
+		admitted, refused := replay(t, policyText)
+		y := firstRowY + rowHeight*i
+		draw(`<text x="10" y="%d">%s</text><text x="830" y="%d">%d of %d</text>`,
+			y, policyText, y, len(admitted), len(admitted)+len(refused))
+		draw(`<path d="%s" stroke="#0b62c4" stroke-width="1.5"/>`, marks(admitted, y, admittedMark))
+		draw(`<path d="%s" stroke="#e07000" stroke-width="1.5"/>`, marks(refused, y, refusedMark))
 	}
 	draw(`</svg>`)
+	return svg.String()
+}
 
-	const path = "../docs/algorithms.svg"
-	if *update {
-		noError(t, os.WriteFile(path, []byte(svg.String()), 0o644))
+func xOf(second float64) float64 {
+	return timelineLeft + second*pixelsPerSecond
+}
+
+// marks returns an SVG path with a vertical stroke at each of the seconds.
+func marks(seconds []float64, y, length int) string {
+	var path strings.Builder
+	for _, second := range seconds {
+		fmt.Fprintf(&path, "M%.1f %dv%d", xOf(second), y, length)
 	}
-	committed, err := os.ReadFile(path)
-	noError(t, err)
-	equal(t, "the picture is current (go test ./e2e -run Picture -update)", string(committed) == svg.String(), true)
+	return path.String()
 }

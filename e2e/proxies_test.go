@@ -9,6 +9,7 @@ import (
 	"net/http/httputil"
 	"net/url"
 	"path/filepath"
+	"slices"
 	"strings"
 	"testing"
 
@@ -25,21 +26,28 @@ func startApp(t *testing.T, network string, opts ...ratelimit.Option) string {
 	server := httptest.NewUnstartedServer(limit(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		_, _ = io.WriteString(w, ratelimit.GetClientIP(r))
 	})))
+
 	addr := server.Listener.Addr().String()
 	if network == "unix" {
 		path := filepath.Join(testserver.Dir(t), "app.sock")
 		listener, err := net.Listen("unix", path)
 		noError(t, err)
 		noError(t, server.Listener.Close())
-		server.Listener, addr = listener, "unix:"+path
+		server.Listener = listener
+		addr = "unix:" + path
 	}
+
 	server.Start()
 	t.Cleanup(server.Close)
 	return addr
 }
 
+// A startProxy starts a proxy in front of upstream, and returns the proxy's address.
+type startProxy func(t *testing.T, upstream string) string
+
 func startNginx(t *testing.T, upstream string) string {
-	dir, addr := testserver.Dir(t), testserver.FreeAddr(t)
+	dir := testserver.Dir(t)
+	addr := testserver.FreeAddr(t)
 	config := testserver.WriteFile(t, dir, "nginx.conf", fmt.Sprintf(`
 		daemon off; master_process off; pid nginx.pid; error_log stderr;
 		events {}
@@ -60,7 +68,8 @@ func startNginx(t *testing.T, upstream string) string {
 }
 
 func startHAProxy(t *testing.T, upstream string) string {
-	dir, addr := testserver.Dir(t), testserver.FreeAddr(t)
+	dir := testserver.Dir(t)
+	addr := testserver.FreeAddr(t)
 	config := testserver.WriteFile(t, dir, "haproxy.cfg", fmt.Sprintf(`
 		listen app
 			mode http
@@ -82,52 +91,120 @@ func startReverseProxy(t *testing.T, upstream string) string {
 }
 
 func TestBehindRealProxies(t *testing.T) {
-	type (
-		opts    = []ratelimit.Option
-		proxies = []func(*testing.T, string) string
-	)
-	unix := ratelimit.WithTrustedUnixSocket()
-	for name, c := range map[string]struct {
-		network   string
-		innermost proxies // from the app outwards
-		opts      opts
+	tests := []struct {
+		name    string
+		network string       // on which the app listens
+		proxies []startProxy // in the order that a request meets them
+		opts    []ratelimit.Option
 	}{
-		"no proxy":                            {"tcp", nil, opts{trustProxies}},
-		"nginx":                               {"tcp", proxies{startNginx}, opts{trustProxies}},
-		"nginx's X-Real-IP":                   {"tcp", proxies{startNginx}, opts{trustProxies, ratelimit.WithClientIPHeader("X-Real-IP")}},
-		"HAProxy":                             {"tcp", proxies{startHAProxy}, opts{trustProxies}},
-		"HAProxy, by key function":            {"tcp", proxies{startHAProxy}, opts{trustProxies, ratelimit.WithKeyFunc(ratelimit.TrustedProxyKeyFunc)}},
-		"Go's ReverseProxy":                   {"tcp", proxies{startReverseProxy}, opts{trustProxies}},
-		"nginx then HAProxy":                  {"tcp", proxies{startHAProxy, startNginx}, opts{trustProxies}},
-		"HAProxy then nginx, by hops":         {"tcp", proxies{startNginx, startHAProxy}, opts{ratelimit.WithTrustedHops(2)}},
-		"nginx on a unix socket":              {"unix", proxies{startNginx}, opts{unix}},
-		"nginx then HAProxy on a unix socket": {"unix", proxies{startHAProxy, startNginx}, opts{unix, trustProxies}},
-	} {
-		t.Run(name, func(t *testing.T) {
-			addr := startApp(t, c.network, c.opts...)
-			for _, start := range c.innermost {
+		{
+			name:    "no proxy",
+			network: "tcp",
+			opts:    []ratelimit.Option{trustProxies},
+		},
+		{
+			name:    "nginx",
+			network: "tcp",
+			proxies: []startProxy{startNginx},
+			opts:    []ratelimit.Option{trustProxies},
+		},
+		{
+			name:    "nginx's X-Real-IP",
+			network: "tcp",
+			proxies: []startProxy{startNginx},
+			opts:    []ratelimit.Option{trustProxies, ratelimit.WithClientIPHeader("X-Real-IP")},
+		},
+		{
+			name:    "HAProxy",
+			network: "tcp",
+			proxies: []startProxy{startHAProxy},
+			opts:    []ratelimit.Option{trustProxies},
+		},
+		{
+			name:    "HAProxy, by key function",
+			network: "tcp",
+			proxies: []startProxy{startHAProxy},
+			opts:    []ratelimit.Option{trustProxies, ratelimit.WithKeyFunc(ratelimit.TrustedProxyKeyFunc)},
+		},
+		{
+			name:    "Go's ReverseProxy",
+			network: "tcp",
+			proxies: []startProxy{startReverseProxy},
+			opts:    []ratelimit.Option{trustProxies},
+		},
+		{
+			name:    "nginx then HAProxy",
+			network: "tcp",
+			proxies: []startProxy{startNginx, startHAProxy},
+			opts:    []ratelimit.Option{trustProxies},
+		},
+		{
+			name:    "HAProxy then nginx, by hops",
+			network: "tcp",
+			proxies: []startProxy{startHAProxy, startNginx},
+			opts:    []ratelimit.Option{ratelimit.WithTrustedHops(2)},
+		},
+		{
+			name:    "nginx on a unix socket",
+			network: "unix",
+			proxies: []startProxy{startNginx},
+			opts:    []ratelimit.Option{ratelimit.WithTrustedUnixSocket()},
+		},
+		{
+			name:    "nginx then HAProxy on a unix socket",
+			network: "unix",
+			proxies: []startProxy{startNginx, startHAProxy},
+			opts:    []ratelimit.Option{ratelimit.WithTrustedUnixSocket(), trustProxies},
+		},
+	}
+	for _, test := range tests {
+		t.Run(test.name, func(t *testing.T) {
+			addr := startApp(t, test.network, test.opts...)
+			for _, start := range slices.Backward(test.proxies) {
 				addr = start(t, addr)
 			}
-			for _, from := range []string{"127.0.0.2", "127.0.0.3"} {
-				client := newClient(t, from, addr)
-				for i, want := range []string{"200 2", "200 1", "200 0", "429 0"} {
-					forged := fmt.Sprint("192.0.2.", i)
-					r := client.do("GET /", []string{
-						"X-Forwarded-For", forged, "X-Forwarded-For", "junk, 127.0.0.1", "X-Real-IP", forged, "CF-Connecting-IP", forged,
-					}[:min(i, 2)*4]...)
-					equal(t, from, fmt.Sprint(r.status, " ", r.header.Get("X-RateLimit-Remaining")), want)
-					if r.status == http.StatusOK {
-						equal(t, "the client", r.body, from)
-					}
-				}
-			}
+			checkForgeriesGainNothing(t, "127.0.0.2", addr)
+			checkForgeriesGainNothing(t, "127.0.0.3", addr)
 		})
 	}
 }
 
+// checkForgeriesGainNothing wants a client to be known by its own address and to get three
+// requests, whatever it claims in its headers.
+func checkForgeriesGainNothing(t *testing.T, from, serverAddr string) {
+	forgeList := func(ip string) []string {
+		return []string{xff, ip, xff, "junk, 127.0.0.1"}
+	}
+	forgeAll := func(ip string) []string {
+		return append(forgeList(ip), "X-Real-IP", ip, "CF-Connecting-IP", ip)
+	}
+	requests := []struct {
+		headers   []string
+		status    int
+		remaining string
+	}{
+		{status: http.StatusOK, remaining: "2"},
+		{headers: forgeList("192.0.2.1"), status: http.StatusOK, remaining: "1"},
+		{headers: forgeAll("192.0.2.2"), status: http.StatusOK, remaining: "0"},
+		{headers: forgeAll("192.0.2.3"), status: http.StatusTooManyRequests, remaining: "0"},
+	}
+
+	client := newClient(t, from, serverAddr)
+	for _, request := range requests {
+		r := client.do("GET /", request.headers...)
+		equal(t, from+": status", r.status, request.status)
+		equal(t, from+": remaining", r.header.Get("X-RateLimit-Remaining"), request.remaining)
+		if r.status == http.StatusOK {
+			equal(t, "the client", r.body, from)
+		}
+	}
+}
+
 func TestAClientThatMakesTheProxyDropTheListIsNotExempt(t *testing.T) {
-	app := startApp(t, "tcp", trustProxies, ratelimit.WithSkip(ratelimit.FromNetworks(ratelimit.MustParsePrefixes("127.0.0.1")...)))
-	// The outer proxy passes Connection on; the inner one then drops the list that names the client.
+	exemptProxies := ratelimit.WithSkip(ratelimit.FromNetworks(ratelimit.MustParsePrefixes("127.0.0.1")...))
+	app := startApp(t, "tcp", trustProxies, exemptProxies)
+
+	// The outer proxy passes Connection on. The inner one then drops the list that names the client.
 	inner, err := url.Parse("http://" + startReverseProxy(t, app))
 	noError(t, err)
 	outer := httptest.NewServer(&httputil.ReverseProxy{Rewrite: func(r *httputil.ProxyRequest) {
@@ -136,7 +213,8 @@ func TestAClientThatMakesTheProxyDropTheListIsNotExempt(t *testing.T) {
 		r.Out.Header["Connection"] = r.In.Header["Connection"]
 	}})
 	defer outer.Close()
+
 	client := newClient(t, "127.0.0.2", outer.Listener.Addr().String())
-	equal(t, "the client", client.do("GET /", "Connection", "X-Forwarded-For").body, "127.0.0.1")
-	equal(t, "statuses", client.tally(4, "GET /", "Connection", "X-Forwarded-For"), "2x200 2x429")
+	equal(t, "the client", client.do("GET /", "Connection", xff).body, "127.0.0.1")
+	equal(t, "statuses", client.tally(4, "GET /", "Connection", xff), "2x200 2x429")
 }

@@ -1,147 +1,60 @@
 package e2e
 
 import (
+	"bytes"
 	"context"
 	"fmt"
 	"os"
 	"os/exec"
-	"runtime"
-	"slices"
+	"strconv"
 	"strings"
-	"sync"
 	"sync/atomic"
 	"testing"
 	"time"
 
-	"github.com/jackc/pgx/v5/pgxpool"
-	"github.com/redis/go-redis/v9"
-
 	"github.com/ratelimit/ratelimit"
-	"github.com/ratelimit/ratelimit/internal/testserver"
-	"github.com/ratelimit/ratelimit/pgstore"
-	"github.com/ratelimit/ratelimit/redisstore"
 )
 
-// openStore connects, with the clients' default options, to "redis ADDR", "cluster
-// ADDR", "sentinel ADDR" or "postgres ADDR".
-func openStore(t *testing.T, target string, timeout time.Duration) ratelimit.Store {
-	kind, addr, _ := strings.Cut(target, " ")
-	if kind == "postgres" {
-		pool, err := pgxpool.New(t.Context(), testserver.PostgresURL(addr))
-		noError(t, err)
-		t.Cleanup(pool.Close)
-		store, err := pgstore.New(t.Context(), pool, "e2e", pgstore.WithTimeout(timeout))
-		noError(t, err)
-		return store
-	}
-	client := redis.NewUniversalClient(&redis.UniversalOptions{
-		Addrs: []string{addr}, IsClusterMode: kind == "cluster", MasterName: map[string]string{"sentinel": "main"}[kind],
-	})
-	t.Cleanup(func() { _ = client.Close() })
-	return redisstore.New(client, "e2e", redisstore.WithTimeout(timeout))
-}
+// These limits last ten years, so that nothing refills during the test.
+const fleetPolicies = `
+	default = 250/3650d fail-closed
+	user    = 1000/3650d fail-closed
+	tenant  = 400/3650d fail-closed`
 
-const defaultTimeout = 100 * time.Millisecond
+const (
+	fleetSize  = 3
+	fleetUsers = 7
 
-// A watchedLimiter counts its degraded decisions.
-type watchedLimiter struct {
-	*ratelimit.PolicyLimiter
-	degraded atomic.Int64
-}
+	// These environment variables make the test binary a replica, and give it its store.
+	replicaKindVariable = "REPLICA_STORE_KIND"
+	replicaAddrVariable = "REPLICA_STORE_ADDR"
+)
 
-func newLimiter(t *testing.T, text string, store ratelimit.Store) *watchedLimiter {
-	policies, err := ratelimit.ParsePolicies(text)
-	noError(t, err)
-	l := new(watchedLimiter)
-	l.PolicyLimiter, err = ratelimit.NewLimiter(policies, ratelimit.WithStore(store), ratelimit.WithObserver(func(_ context.Context, e ratelimit.Event) {
-		if e.Degraded {
-			l.degraded.Add(1)
-		}
-	}))
-	noError(t, err)
-	return l
-}
+var oddKeys = [...]string{"", "}{", "\x00\x00", strings.Repeat("k", 16<<10)}
 
-func onEachStore(t *testing.T, test func(t *testing.T, target string)) {
-	t.Run("redis", func(t *testing.T) { test(t, "redis "+testserver.Redis(t).Addr) })
-	t.Run("postgres", func(t *testing.T) { test(t, "postgres "+testserver.Postgres(t, "fsync=off").Addr) })
-	t.Run("cluster", func(t *testing.T) {
-		_, addrs := testserver.Cluster(t, 3)
-		test(t, "cluster "+addrs[0])
-	})
-}
-
-// atOnce releases n goroutines together.
-func atOnce(n int, f func(i int)) {
-	var wg sync.WaitGroup
-	start := make(chan struct{})
-	for i := range n {
-		wg.Go(func() {
-			<-start
-			f(i)
-		})
-	}
-	close(start)
-	wg.Wait()
-}
-
-const fleetPolicies = "default = 250/3650d fail-closed; user = 1000/3650d fail-closed; tenant = 400/3650d fail-closed"
-
-var oddKeys = []string{"", "}{", "\x00\x00", strings.Repeat("k", 16<<10)}
-
-// replica is the work of one process. It prints how many calls it got for each odd
-// key, and for the tenant.
-func replica(t *testing.T, target string) {
-	l := newLimiter(t, fleetPolicies, openStore(t, target, 10*time.Second))
-	admitted := make([]atomic.Int64, len(oddKeys)+1)
-	atOnce(100, func(caller int) {
-		for i := range 2 * len(admitted) {
-			checks := []ratelimit.Check{{Policy: "user", Key: fmt.Sprint(caller % 7)}, {Policy: "tenant", Key: "tenant"}}
-			if i %= len(admitted); i < len(oddKeys) {
-				checks = []ratelimit.Check{{Key: oddKeys[i]}}
-			} else if caller%2 == 0 {
-				slices.Reverse(checks)
-			}
-			d, err := l.Allow(t.Context(), checks...)
-			if equal(t, "error", err, nil); d.Allowed {
-				admitted[i].Add(1)
-			}
-		}
-	})
-	for i := range admitted {
-		fmt.Println(admitted[i].Load())
-	}
+// admissions counts the calls that were allowed.
+type admissions struct {
+	byOddKey [len(oddKeys)]int64
+	tenant   int64
 }
 
 func TestThreeProcessesAdmitExactlyTheLimit(t *testing.T) {
-	if target := os.Getenv("REPLICA_OF"); target != "" {
-		replica(t, target)
+	if addr := os.Getenv(replicaAddrVariable); addr != "" {
+		actAsReplica(t, target{kind: storeKind(os.Getenv(replicaKindVariable)), addr: addr})
 		return
 	}
-	onEachStore(t, func(t *testing.T, target string) {
-		outputs := make([][]byte, 3)
-		atOnce(len(outputs), func(i int) {
-			cmd := exec.Command(os.Args[0], "-test.run=^TestThreeProcessesAdmitExactlyTheLimit$")
-			cmd.Env = append(os.Environ(), "REPLICA_OF="+target)
-			var err error
-			if outputs[i], err = cmd.Output(); err != nil {
-				t.Errorf("%v\n%s", err, outputs[i])
-			}
-		})
-		var totals [5]int
-		for _, output := range outputs {
-			for i, line := range strings.SplitN(string(output), "\n", len(totals)) {
-				var n int
-				_, err := fmt.Sscan(line, &n)
-				noError(t, err)
-				totals[i] += n
-			}
-		}
-		equal(t, "admitted", totals, [5]int{250, 250, 250, 250, 400})
 
-		l, spent := newLimiter(t, fleetPolicies, openStore(t, target, 10*time.Second)), 0
-		for user := range 7 {
-			d, err := l.Peek(t.Context(), ratelimit.Check{Policy: "user", Key: fmt.Sprint(user)})
+	onEachStore(t, func(t *testing.T, to target) {
+		total := runFleet(t, to)
+		for i, admitted := range total.byOddKey {
+			equal(t, fmt.Sprintf("admitted for %.20q", oddKeys[i]), admitted, 250)
+		}
+		equal(t, "admitted for the tenant", total.tenant, 400)
+
+		l := newLimiter(t, fleetPolicies, openStore(t, to, patientTimeout))
+		spent := 0
+		for user := range fleetUsers {
+			d, err := l.Peek(t.Context(), userCheck(user))
 			noError(t, err)
 			spent += d.Limit - d.Remaining
 		}
@@ -149,34 +62,97 @@ func TestThreeProcessesAdmitExactlyTheLimit(t *testing.T) {
 	})
 }
 
+func userCheck(user int) ratelimit.Check {
+	return ratelimit.Check{Policy: "user", Key: strconv.Itoa(user)}
+}
+
+// runFleet runs copies of the test binary side by side, and adds up what they print.
+func runFleet(t *testing.T, to target) admissions {
+	outputs := make([][]byte, fleetSize)
+	atOnce(fleetSize, func(i int) {
+		cmd := exec.Command(os.Args[0], "-test.run=^TestThreeProcessesAdmitExactlyTheLimit$")
+		cmd.Env = append(os.Environ(), replicaKindVariable+"="+string(to.kind), replicaAddrVariable+"="+to.addr)
+		output, err := cmd.Output()
+		if err != nil {
+			t.Errorf("%v\n%s", err, output)
+		}
+		outputs[i] = output
+	})
+
+	var total admissions
+	for _, output := range outputs {
+		printed := bytes.NewReader(output)
+		for i := range oddKeys {
+			total.byOddKey[i] += scanCount(t, printed)
+		}
+		total.tenant += scanCount(t, printed)
+	}
+	return total
+}
+
+func scanCount(t *testing.T, printed *bytes.Reader) int64 {
+	var count int64
+	_, err := fmt.Fscan(printed, &count)
+	noError(t, err)
+	return count
+}
+
+// actAsReplica is the work of one process. It prints how many calls were allowed for
+// each odd key, and then for the tenant.
+func actAsReplica(t *testing.T, to target) {
+	l := newLimiter(t, fleetPolicies, openStore(t, to, patientTimeout))
+	call := func(admitted *atomic.Int64, checks ...ratelimit.Check) {
+		d, err := l.Allow(t.Context(), checks...)
+		equal(t, "error", err, nil)
+		if d.Allowed {
+			admitted.Add(1)
+		}
+	}
+
+	var byOddKey [len(oddKeys)]atomic.Int64
+	var byTenant atomic.Int64
+	atOnce(100, func(caller int) {
+		user := userCheck(caller % fleetUsers)
+		tenant := ratelimit.Check{Policy: "tenant", Key: "tenant"}
+		for range 2 {
+			for i, key := range oddKeys {
+				call(&byOddKey[i], ratelimit.Check{Key: key})
+			}
+			// Opposite orders would deadlock a store that locked keys as it met them.
+			if caller%2 == 0 {
+				call(&byTenant, tenant, user)
+			} else {
+				call(&byTenant, user, tenant)
+			}
+		}
+	})
+
+	for i := range byOddKey {
+		fmt.Println(byOddKey[i].Load())
+	}
+	fmt.Println(byTenant.Load())
+}
+
 func TestOverloadIsNotAnOutage(t *testing.T) {
-	onEachStore(t, func(t *testing.T, target string) {
-		l := newLimiter(t, "default = 1000/3650d", openStore(t, target, defaultTimeout))
+	onEachStore(t, func(t *testing.T, to target) {
+		l := newLimiter(t, "default = 1000/3650d", openStore(t, to, defaultTimeout))
 		var admitted atomic.Int64
 		atOnce(20_000, func(i int) {
 			ctx, cancel := context.WithCancel(t.Context())
 			defer cancel()
-			key := "shared"
-			if i%4 == 0 { // some clients hang up, before or during their call
-				key = "impatient"
+
+			// One client in four hangs up, before or during its call.
+			if i%4 == 0 {
 				time.AfterFunc(time.Duration(i%1000)*time.Microsecond, cancel)
+				_, _ = l.Allow(ctx, ratelimit.Check{Key: "impatient"})
+				return
 			}
-			if d, _ := l.Allow(ctx, ratelimit.Check{Key: key}); d.Allowed && key == "shared" {
+			d, _ := l.Allow(ctx, ratelimit.Check{Key: "shared"})
+			if d.Allowed {
 				admitted.Add(1)
 			}
 		})
 		equal(t, "admitted", admitted.Load(), 1000)
 		equal(t, "degraded", l.degraded.Load(), 0)
 	})
-}
-
-// ourGoroutines returns the stacks that are in the library, apart from tests.
-func ourGoroutines() (stacks []string) {
-	buffer := make([]byte, 1<<22)
-	for stack := range strings.SplitSeq(string(buffer[:runtime.Stack(buffer, true)]), "\n\n") {
-		if strings.Contains(stack, "ratelimit/internal/batch.") || strings.Contains(stack, "store.(*Store)") {
-			stacks = append(stacks, stack)
-		}
-	}
-	return stacks
 }
