@@ -11,6 +11,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 	"strings"
 	"sync/atomic"
 	"time"
@@ -19,7 +20,16 @@ import (
 	"github.com/jackc/pgx/v5/pgxpool"
 
 	"github.com/ratelimit/ratelimit/driver"
-	"github.com/ratelimit/ratelimit/internal/batch"
+)
+
+const (
+	// The store takes one connection for every connsPerLane that the pool may open, and
+	// at most maxLanes, so that the rest are left to the application.
+	connsPerLane = 4
+	maxLanes     = 2
+
+	// maxNameLength is the length, in bytes, at which PostgreSQL cuts a name short.
+	maxNameLength = 63
 )
 
 // A Store is a ratelimit.Store on PostgreSQL. It is safe for concurrent use, and
@@ -29,8 +39,8 @@ type Store struct {
 	namespace string
 	table     pgx.Identifier
 	sql       statements
-	queue     batch.Queue
-	nextSweep atomic.Int64     // in Unix nanoseconds
+	batcher   driver.Batcher
+	nextSweep atomic.Int64     // in Unix nanoseconds; 0 before the first transaction
 	clock     func() time.Time // set by tests, in place of the server's
 }
 
@@ -46,7 +56,7 @@ func WithTable(name string) Option {
 // WithTimeout sets how long the server may be silent before a call fails. The
 // default is 100 ms.
 func WithTimeout(timeout time.Duration) Option {
-	return func(s *Store) { s.queue.Timeout = timeout }
+	return func(s *Store) { s.batcher.Timeout = timeout }
 }
 
 // New returns a store for namespace. Processes share limits if they use the same
@@ -54,40 +64,60 @@ func WithTimeout(timeout time.Duration) Option {
 // together; a table that exists is checked, and needs no right to create. So the
 // server must be up, and only ctx limits how long New waits for it.
 func New(ctx context.Context, pool *pgxpool.Pool, namespace string, opts ...Option) (*Store, error) {
-	s := &Store{pool: pool, namespace: namespace, table: pgx.Identifier{"ratelimit_state"}}
-	s.queue.Send, s.queue.Timeout = s.transact, batch.DefaultTimeout
-	if err := s.configure(opts); err != nil {
+	s := &Store{
+		pool:      pool,
+		namespace: namespace,
+		table:     pgx.Identifier{defaultTable},
+		batcher:   driver.Batcher{Timeout: driver.DefaultTimeout},
+	}
+	for _, opt := range opts {
+		if opt == nil {
+			return nil, errors.New("pgstore: an option is nil; leave it out")
+		}
+		opt(s)
+	}
+	if err := s.validate(); err != nil {
 		return nil, fmt.Errorf("pgstore: %w", err)
 	}
-	s.queue.Lanes = int(max(1, min(2, pool.Config().MaxConns/4)))
-	s.sql = newStatements(s.table, s.queue.Timeout)
+
+	lanes := int(pool.Config().MaxConns) / connsPerLane
+	s.batcher.Lanes = max(1, min(lanes, maxLanes))
+	s.batcher.Send = s.transact
+	s.sql = newStatements(s.table, s.batcher.Timeout)
+
 	if err := s.prepareTable(ctx); err != nil {
 		return nil, fmt.Errorf("pgstore: %w", err)
 	}
 	return s, nil
 }
 
-func (s *Store) configure(opts []Option) error {
-	for _, opt := range opts {
-		if opt == nil {
-			return errors.New("an option is nil; leave it out")
-		}
-		opt(s)
-	}
-	switch name := s.table[len(s.table)-1]; {
-	case s.pool == nil:
+// validate checks the arguments and options of New.
+func (s *Store) validate() error {
+	if s.pool == nil {
 		return errors.New("the pool is nil; pass one")
-	case s.queue.Timeout < time.Millisecond:
-		return fmt.Errorf("WithTimeout(%v): pass at least time.Millisecond", s.queue.Timeout)
-	case len(s.table) > 2 || s.table[0] == "" || name == "" || len(name) > 63:
-		return fmt.Errorf(`WithTable(%q): pass "name" or "schema.name", with a name of at most 63 bytes`, strings.Join(s.table, "."))
 	}
-	return batch.CheckNamespace(s.namespace)
+	if s.batcher.Timeout < time.Millisecond {
+		return fmt.Errorf("WithTimeout(%v): pass at least time.Millisecond", s.batcher.Timeout)
+	}
+	if !validTable(s.table) {
+		return fmt.Errorf(`WithTable(%q): pass "name" or "schema.name", with a name of at most %d bytes`,
+			strings.Join(s.table, "."), maxNameLength)
+	}
+	return driver.CheckNamespace(s.namespace)
+}
+
+// validTable reports whether table is a name, or a schema and a name.
+func validTable(table pgx.Identifier) bool {
+	if len(table) > 2 || slices.Contains(table, "") {
+		return false
+	}
+	name := table[len(table)-1]
+	return len(name) <= maxNameLength
 }
 
 // Do implements ratelimit.Store.
 func (s *Store) Do(ctx context.Context, action driver.Action, ops []driver.Op) error {
-	if err := s.queue.Do(ctx, action, ops); err != nil {
+	if err := s.batcher.Do(ctx, action, ops); err != nil {
 		return fmt.Errorf("pgstore: %w", err)
 	}
 	return nil

@@ -11,14 +11,25 @@ import (
 	"context"
 	"fmt"
 	"reflect"
-	"slices"
 	"sync/atomic"
 	"time"
 
 	"github.com/redis/go-redis/v9"
 
 	"github.com/ratelimit/ratelimit/driver"
-	"github.com/ratelimit/ratelimit/internal/batch"
+)
+
+const (
+	// lanes is how many batches may be under way at once.
+	lanes = 2
+
+	// The batcher times a batch, so the client's own timeout only has to end one that
+	// was given up. It is this many times the store's.
+	clientTimeoutFactor = 30
+
+	// maxCrossSlotTries is how often a call is sent, at most, if the server says that
+	// its keys are in different slots.
+	maxCrossSlotTries = 3
 )
 
 // A Store is a ratelimit.Store on Redis. It is safe for concurrent use, and needs
@@ -26,8 +37,9 @@ import (
 type Store struct {
 	namespace string
 	clock     func() time.Time // nil means the server's
-	queue     batch.Queue
+	batcher   driver.Batcher
 	refusals  refusals
+
 	// sharded is set if one script can't reach the keys of different callers.
 	sharded atomic.Bool
 }
@@ -39,7 +51,7 @@ type Option func(*Store)
 // the client's own options. The default is 100 ms.
 func WithTimeout(timeout time.Duration) Option {
 	require(timeout >= time.Millisecond, "WithTimeout(%v): pass at least time.Millisecond", timeout)
-	return func(s *Store) { s.queue.Timeout = timeout }
+	return func(s *Store) { s.batcher.Timeout = timeout }
 }
 
 // WithClock takes the time from now, usually time.Now, for servers that refuse TIME
@@ -53,75 +65,114 @@ func WithClock(now func() time.Time) Option {
 // they use the same one. It doesn't contact the server, and panics on a nil client
 // or a namespace that is empty, over 128 printable ASCII characters, or has braces.
 func New(client redis.UniversalClient, namespace string, opts ...Option) *Store {
-	value := reflect.ValueOf(client)
-	require(client != nil && (value.Kind() != reflect.Pointer || !value.IsNil()), "New: the client is nil; pass one")
-	err := batch.CheckNamespace(namespace)
+	require(!isNil(client), "New: the client is nil; pass one")
+	err := driver.CheckNamespace(namespace)
 	require(err == nil, "New: %v", err)
 
-	s := &Store{namespace: namespace, queue: batch.Queue{Timeout: batch.DefaultTimeout, Lanes: 2}}
+	s := &Store{
+		namespace: namespace,
+		batcher:   driver.Batcher{Timeout: driver.DefaultTimeout, Lanes: lanes},
+	}
 	for _, opt := range opts {
 		require(opt != nil, "New: an option is nil; leave it out")
 		opt(s)
 	}
 	s.refusals.init(s.clock)
+
 	if node, single := client.(*redis.Client); single {
-		// The queue times a batch; the client's timeout only ends one that was given up.
-		s.queue.Send = s.sender(node.WithTimeout(30 * s.queue.Timeout))
-		s.queue.SendNow = s.sender(node.WithTimeout(s.queue.Timeout))
+		s.batcher.Send = s.sender(node.WithTimeout(clientTimeoutFactor * s.batcher.Timeout))
+		s.batcher.SendNow = s.sender(node.WithTimeout(s.batcher.Timeout))
 	} else {
-		s.queue.Send = s.sender(client)
+		s.batcher.Send = s.sender(client)
 		s.sharded.Store(true)
 	}
 	return s
 }
 
+// isNil reports whether client is nil or holds a nil pointer.
+func isNil(client redis.UniversalClient) bool {
+	if client == nil {
+		return true
+	}
+	value := reflect.ValueOf(client)
+	return value.Kind() == reflect.Pointer && value.IsNil()
+}
+
+// require panics with the message unless ok is true.
 func require(ok bool, format string, args ...any) {
 	if !ok {
 		panic("redisstore: " + fmt.Sprintf(format, args...))
 	}
 }
 
-// Do implements ratelimit.Store.
+// Do implements ratelimit.Store. If the action or an algorithm is newer than this
+// module, it sends nothing and returns an error that wraps [errors.ErrUnsupported].
 func (s *Store) Do(ctx context.Context, action driver.Action, ops []driver.Op) error {
+	if err := checkScriptKnows(action, ops); err != nil {
+		return fmt.Errorf("redisstore: %w", err)
+	}
+
 	for tries := 1; ; tries++ {
-		var err error
-		if s.sharded.Load() && slices.ContainsFunc(ops, func(op driver.Op) bool { return op.Key != ops[0].Key }) {
-			err = s.doByKey(ctx, action, ops)
-		} else {
-			err = s.doAtOnce(ctx, action, ops)
-		}
+		err := s.route(ctx, action, ops)
 		if err == nil {
 			return nil
 		}
-		if !redis.HasErrorPrefix(err, "CROSSSLOT") || tries == 3 {
+		if !redis.HasErrorPrefix(err, "CROSSSLOT") || tries == maxCrossSlotTries {
 			return fmt.Errorf("redisstore: %w", err)
 		}
-		// Hosted clusters hide behind one address. The script didn't run.
+		// What looked like one node is a hosted cluster behind one address. The script
+		// didn't run, so it is safe to send the call again.
 		s.sharded.Store(true)
 	}
 }
 
+// route performs a call in one script if it can, and otherwise key by key.
+func (s *Store) route(ctx context.Context, action driver.Action, ops []driver.Op) error {
+	if s.sharded.Load() && hasSeveralKeys(ops) {
+		return s.doByKey(ctx, action, ops)
+	}
+	return s.doAtOnce(ctx, action, ops)
+}
+
 // doAtOnce performs a call whose keys one script can reach.
 func (s *Store) doAtOnce(ctx context.Context, action driver.Action, ops []driver.Op) error {
-	if action == driver.Peek {
-		return s.queue.Do(ctx, action, ops)
+	switch action {
+	case driver.Take, driver.Decline:
+		return s.takeOrDecline(ctx, action, ops)
+	case driver.Adjust, driver.Reset:
+		// These can make room, and may have done so even if they return an error.
+		err := s.batcher.Do(ctx, action, ops)
+		s.refusals.invalidate(ops)
+		return err
+	default:
+		return s.batcher.Do(ctx, action, ops)
 	}
-	if action == driver.Adjust || action == driver.Reset {
-		defer s.refusals.invalidate(ops)
-		return s.queue.Do(ctx, action, ops)
-	}
-	asked, answered := s.refusals.recall(ops)
-	if answered && (action == driver.Decline || refuses(ops)) {
+}
+
+// takeOrDecline answers from remembered refusals if it can, and otherwise asks the server.
+func (s *Store) takeOrDecline(ctx context.Context, action driver.Action, ops []driver.Op) error {
+	asked, remembered := s.refusals.recall(ops)
+	if remembered && refused(action, ops) {
 		return nil
 	}
-	if err := s.queue.Do(ctx, action, ops); err != nil {
+
+	if err := s.batcher.Do(ctx, action, ops); err != nil {
 		return err
 	}
-	s.refusals.record(ops, asked, action == driver.Decline || refuses(ops))
+	if refused(action, ops) {
+		s.refusals.remember(ops, asked)
+	} else {
+		s.refusals.forget(ops)
+	}
 	return nil
 }
 
-func refuses(ops []driver.Op) bool {
+// refused reports whether a Take or a Decline that has been answered was a refusal.
+func refused(action driver.Action, ops []driver.Op) bool {
+	return action == driver.Decline || anyRefuses(ops)
+}
+
+func anyRefuses(ops []driver.Op) bool {
 	for i := range ops {
 		if ops[i].Refuses() {
 			return true

@@ -19,9 +19,9 @@ func TestRefusalsAreBoundedAndLoseARaceWithARefund(t *testing.T) {
 			ops := []driver.Op{{Rule: rule, Key: key, Cost: 1}}
 			asked, _ := r.recall(ops)
 			meanwhile(ops)
-			r.record(ops, asked, true)
-			_, answered := r.recall(ops)
-			return answered
+			r.remember(ops, asked)
+			_, remembered := r.recall(ops)
+			return remembered
 		}
 		if remembers("raced", r.invalidate) {
 			t.Error("a refusal that overlapped with a refund was remembered")

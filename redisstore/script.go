@@ -1,7 +1,6 @@
 package redisstore
 
 import (
-	"context"
 	"crypto/sha1"
 	_ "embed"
 	"encoding/binary"
@@ -9,19 +8,45 @@ import (
 	"errors"
 	"fmt"
 	"math"
-	"slices"
 	"time"
 
-	"github.com/redis/go-redis/v9"
-
 	"github.com/ratelimit/ratelimit/driver"
-	"github.com/ratelimit/ratelimit/internal/batch"
 )
+
+// This file is the Go side of script.lua: the keys and the input that the script is
+// given, and its reply. The top of script.lua describes both layouts.
 
 //go:embed script.lua
 var script string
 
 var scriptHash = fmt.Sprintf("%x", sha1.Sum([]byte(script)))
+
+// Format: these numbers must match script.lua, and those of the algorithms are also
+// stored, so they never change. They aren't taken from package driver, because a user
+// can upgrade that to a version with actions and algorithms that this script lacks.
+const (
+	scriptTake    = 0
+	scriptDecline = 1
+	scriptPeek    = 2 // never sent: a Peek needs only the states, which every reply has
+	scriptAdjust  = 3
+	scriptReset   = 4
+
+	scriptBucket  = 0
+	scriptFixed   = 1
+	scriptSliding = 2
+	scriptMonthly = 3
+)
+
+// notInScript stands for an action or an algorithm that the script doesn't know.
+const notInScript = -1
+
+// Format: the parts of the reply, which must match script.lua.
+const (
+	replyTimeSize   = 8
+	replyStateSize  = 42
+	replyNoState    = 0   // one byte in place of a state
+	replyUnreadable = '?' // one byte in place of a state
+)
 
 // A key outlives its state by this much, so that it never goes early: Redis
 // expires by milliseconds, and callers' clocks disagree.
@@ -30,183 +55,182 @@ const (
 	callerClockGrace = time.Minute
 )
 
-// once is a command that go-redis doesn't send again when its reply is lost, which
-// would charge twice.
-type once struct{ *redis.Cmd }
-
-func (once) NoRetry() bool { return true }
-
-// A run is one execution of the script.
-type run struct {
-	batch.Merged
-	args []any
-	cmd  once
-}
-
-func (s *Store) sender(client redis.UniversalClient) func(context.Context, []*batch.Call) error {
-	return func(ctx context.Context, calls []*batch.Call) error {
-		var runs []*run
-		for _, group := range s.group(calls) {
-			runs = append(runs, s.newRun(group))
-		}
-		for len(runs) > 0 {
-			execute(ctx, client, runs)
-			runs = slices.DeleteFunc(runs, func(r *run) bool { return r.finish(ctx) })
-		}
-		return nil
+func actionNumber(action driver.Action) int64 {
+	switch action {
+	case driver.Take:
+		return scriptTake
+	case driver.Decline:
+		return scriptDecline
+	case driver.Peek:
+		return scriptPeek
+	case driver.Adjust:
+		return scriptAdjust
+	case driver.Reset:
+		return scriptReset
+	default:
+		return notInScript
 	}
 }
 
-// group splits calls into those that one script can serve.
-func (s *Store) group(calls []*batch.Call) [][]*batch.Call {
-	if len(calls) == 1 || !s.sharded.Load() {
-		return [][]*batch.Call{calls}
+func algorithmNumber(algorithm driver.Algorithm) int64 {
+	switch algorithm {
+	case driver.Bucket:
+		return scriptBucket
+	case driver.Fixed:
+		return scriptFixed
+	case driver.Sliding:
+		return scriptSliding
+	case driver.Monthly:
+		return scriptMonthly
+	default:
+		return notInScript
 	}
-	var groups [][]*batch.Call
-	byKey := make(map[string]int, len(calls))
-	for _, call := range calls {
-		i, known := byKey[call.Ops[0].Key]
-		if !known {
-			i, byKey[call.Ops[0].Key], groups = len(groups), len(groups), append(groups, nil)
-		}
-		groups[i] = append(groups[i], call)
-	}
-	return groups
 }
 
-// execute leaves each run's outcome in its cmd.
-func execute(ctx context.Context, client redis.UniversalClient, runs []*run) {
-	for _, r := range runs {
-		r.cmd = once{redis.NewCmd(ctx, r.args...)}
-		r.cmd.SetFirstKeyPos(3)
+// checkScriptKnows returns an error unless the script can perform the call.
+func checkScriptKnows(action driver.Action, ops []driver.Op) error {
+	const advice = "is unknown to this version of redisstore; upgrade it to match the ratelimit module"
+	if actionNumber(action) == notInScript {
+		return fmt.Errorf("%w: action %d %s", errors.ErrUnsupported, action, advice)
 	}
-	if len(runs) == 1 {
-		runs[0].cmd.SetErr(client.Process(ctx, runs[0].cmd))
-		return
-	}
-	pipe := client.Pipeline()
-	for _, r := range runs {
-		_ = pipe.Process(ctx, r.cmd) // only queues it
-	}
-	_, _ = pipe.Exec(ctx) // each command has its own error
-}
-
-// finish decides the run's calls, or reports false if the script certainly didn't
-// run and should be sent again.
-func (r *run) finish(ctx context.Context) bool {
-	reply, err := r.cmd.Text()
-	switch {
-	case err == nil:
-		err = r.replay([]byte(reply))
-	case ctx.Err() != nil:
-	case redis.HasErrorPrefix(err, "NOSCRIPT") && r.args[0] == "evalsha":
-		r.args[0], r.args[1] = "eval", script
-		return false
-	case redis.HasErrorPrefix(err, "TRYAGAIN"): // the keys are split between two nodes as their slot moves
-		time.Sleep(time.Millisecond)
-		return false
-	}
-	if err != nil {
-		for _, call := range r.Calls {
-			call.Err = err
+	for i := range ops {
+		rule := ops[i].Rule
+		if algorithmNumber(rule.Algorithm) == notInScript {
+			return fmt.Errorf("policy %q: %w: algorithm %d %s", rule.Name, errors.ErrUnsupported, rule.Algorithm, advice)
 		}
 	}
-	return true
-}
-
-// What the reply holds for a key.
-const (
-	noState         = 0
-	unreadableState = '?'
-	stateSize       = 42
-)
-
-var errShort = errors.New("the script's reply is cut short")
-
-// replay works out the answers from the time and the states that the script found,
-// so that the script has only to change the states as package driver would.
-func (r *run) replay(reply []byte) error {
-	if len(reply) < 8 {
-		return errShort
-	}
-	now, rest := int64(binary.BigEndian.Uint64(reply))*int64(time.Microsecond), reply[8:]
-	for i := range r.Rows {
-		size := 1
-		if len(rest) > 0 && rest[0] != noState && rest[0] != unreadableState {
-			size = stateSize
-		}
-		if len(rest) < size {
-			return errShort
-		}
-		if rest[0] != noState {
-			r.Rows[i].Load(rest[:size])
-		}
-		rest = rest[size:]
-	}
-	r.Apply(now)
 	return nil
 }
 
-// key is "namespace:{digest}:policy". The braces put one caller's policies in one slot.
-func (s *Store) key(row *batch.Row) string {
-	digest := batch.Digest(s.namespace, row.Key)
-	key := append(append(make([]byte, 0, 128), s.namespace...), ":{"...)
-	return string(append(append(hex.AppendEncode(key, digest[:]), "}:"...), row.Policy...))
+// key returns "namespace:{digest}:policy", which is part of the stored format. The
+// braces put one caller's policies in one slot.
+func (s *Store) key(row *driver.Row) string {
+	digest := driver.Digest(s.namespace, row.Key)
+
+	const usualSize = 128 // a key of up to this size is built on the stack
+	key := make([]byte, 0, usualSize)
+	key = append(key, s.namespace...)
+	key = append(key, ":{"...)
+	key = hex.AppendEncode(key, digest[:])
+	key = append(key, "}:"...)
+	key = append(key, row.Policy...)
+	return string(key)
 }
 
-func (s *Store) newRun(calls []*batch.Call) *run {
-	r := &run{Merged: batch.Merge(calls)}
-	r.args = append(make([]any, 0, len(r.Rows)+4), "evalsha", scriptHash, len(r.Rows))
-	for i := range r.Rows {
-		r.args = append(r.args, s.key(&r.Rows[i]))
-	}
-	r.args = append(r.args, s.encode(&r.Merged))
-	return r
-}
-
-// encode writes the script's one argument, a list of doubles. script.lua gives the order.
-func (s *Store) encode(m *batch.Merged) []byte {
-	b := make([]byte, 0, 80+40*len(m.RowOf))
+// encodeInput writes the script's one argument, a list of doubles.
+func (s *Store) encodeInput(batch *driver.Batch) []byte {
+	input := make([]byte, 0, usualInputSize(batch))
 	if s.clock == nil {
-		b = appendNumbers(b, 0, serverClockGrace.Milliseconds())
+		const askTheServer = 0
+		input = appendNumbers(input, askTheServer, serverClockGrace.Milliseconds())
 	} else {
-		b = appendNumbers(b, s.clock().UnixMicro(), callerClockGrace.Milliseconds())
+		input = appendNumbers(input, s.clock().UnixMicro(), callerClockGrace.Milliseconds())
 	}
-	rules := map[*driver.Rule]int64{}
-	rest := m.RowOf
-	for _, call := range m.Calls {
-		rows := rest[:len(call.Ops)]
-		if rest = rest[len(rows):]; call.Action == driver.Peek {
+
+	// A rule is sent once, and after that only its number. Lua counts rules and keys from 1.
+	ruleNumbers := map[*driver.Rule]int64{}
+	for _, call := range batch.Calls {
+		if call.Action == driver.Peek {
 			continue
 		}
-		b = appendNumbers(b, int64(call.Action), int64(len(rows)))
-		for i, row := range rows {
-			op, rule := &call.Ops[i], call.Ops[i].Rule
-			if number, sent := rules[rule]; sent {
-				b = appendNumbers(b, int64(row+1), op.Cost, number)
-			} else {
-				rules[rule] = int64(len(rules) + 1)
-				b = appendNumbers(b, int64(row+1), op.Cost, int64(len(rules)), int64(rule.Algorithm), rule.Limit, rule.Cost,
-					rule.Tokens, rule.Period.Microseconds(), rule.Lockout.Microseconds(), bit(rule.DryRun))
+		input = appendNumbers(input, actionNumber(call.Action), int64(len(call.Ops)))
+
+		for i, row := range batch.RowsOf(call) {
+			op := &call.Ops[i]
+			keyNumber := int64(row + 1)
+			ruleNumber, ruleSent := ruleNumbers[op.Rule]
+			if !ruleSent {
+				ruleNumber = int64(len(ruleNumbers) + 1)
+				ruleNumbers[op.Rule] = ruleNumber
+			}
+
+			input = appendNumbers(input, keyNumber, op.Cost, ruleNumber)
+			if !ruleSent {
+				input = appendRule(input, op.Rule)
 			}
 			if call.Action == driver.Adjust {
-				b = appendNumbers(b, op.Receipt.Cost, op.Receipt.Until/int64(time.Microsecond), op.Receipt.LockedUntil/int64(time.Microsecond))
+				input = appendReceipt(input, op.Receipt)
 			}
 		}
 	}
-	return b
+	return input
 }
 
-func bit(set bool) int64 {
-	if set {
-		return 1
+// usualInputSize is enough bytes for a batch of Takes under one rule.
+func usualInputSize(batch *driver.Batch) int {
+	const (
+		headerAndRuleSize = 80
+		callOfOneOpSize   = 40
+	)
+	size := headerAndRuleSize
+	for _, call := range batch.Calls {
+		size += callOfOneOpSize * len(call.Ops)
 	}
-	return 0
+	return size
 }
 
-func appendNumbers(b []byte, numbers ...int64) []byte {
+func appendRule(input []byte, rule *driver.Rule) []byte {
+	var dryRun int64
+	if rule.DryRun {
+		dryRun = 1
+	}
+	return appendNumbers(input,
+		algorithmNumber(rule.Algorithm),
+		rule.Limit,
+		rule.Cost,
+		rule.Tokens,
+		rule.Period.Microseconds(),
+		rule.Lockout.Microseconds(),
+		dryRun,
+	)
+}
+
+func appendReceipt(input []byte, receipt driver.Receipt) []byte {
+	return appendNumbers(input,
+		receipt.Cost,
+		receipt.Until/int64(time.Microsecond),
+		receipt.LockedUntil/int64(time.Microsecond),
+	)
+}
+
+func appendNumbers(input []byte, numbers ...int64) []byte {
 	for _, n := range numbers {
-		b = binary.LittleEndian.AppendUint64(b, math.Float64bits(float64(n)))
+		input = binary.LittleEndian.AppendUint64(input, math.Float64bits(float64(n)))
 	}
-	return b
+	return input
+}
+
+var errShortReply = errors.New("the script's reply is cut short")
+
+// applyReply works out the calls' answers from the time and the states that the script
+// found. So the script has only to change the states as package driver would.
+func applyReply(batch *driver.Batch, reply []byte) error {
+	if len(reply) < replyTimeSize {
+		return errShortReply
+	}
+	nowMicros := int64(binary.BigEndian.Uint64(reply))
+	rest := reply[replyTimeSize:]
+
+	for i := range batch.Rows {
+		if len(rest) == 0 {
+			return errShortReply
+		}
+		row := &batch.Rows[i]
+		switch rest[0] {
+		case replyNoState:
+			rest = rest[1:]
+		case replyUnreadable:
+			row.Load(rest[:1]) // the marker is no state either, so this makes the row unreadable
+			rest = rest[1:]
+		default:
+			if len(rest) < replyStateSize {
+				return errShortReply
+			}
+			row.Load(rest[:replyStateSize])
+			rest = rest[replyStateSize:]
+		}
+	}
+
+	batch.Apply(nowMicros * int64(time.Microsecond))
+	return nil
 }

@@ -4,19 +4,28 @@ import (
 	"testing"
 
 	"github.com/ratelimit/ratelimit/driver"
-	"github.com/ratelimit/ratelimit/internal/batch"
 )
 
 func FuzzNoReplyAdmitsMoreThanTheLimit(f *testing.F) {
 	const now = "\x00\x06\x65\x00\x00\x00\x00\x00"
-	for _, seed := range []string{"", now, now + "\x00", now + "?", now + "\x01short", "\xff\xff\xff\xff\xff\xff\xff\xff\x00"} {
+	for _, seed := range []string{
+		"",
+		now,
+		now + "\x00",
+		now + "?",
+		now + "\x01short",
+		"\xff\xff\xff\xff\xff\xff\xff\xff\x00",
+	} {
 		f.Add([]byte(seed))
 	}
 	rule := driver.Rule{Algorithm: driver.Bucket, Limit: 1, Cost: 1, Tokens: 1, Period: 1000}.Compile()
+
 	f.Fuzz(func(t *testing.T, reply []byte) {
-		calls := []*batch.Call{{Ops: []driver.Op{{Rule: rule, Cost: 1}}}, {Ops: []driver.Op{{Rule: rule, Cost: 1}}}}
-		r := run{Merged: batch.Merge(calls)}
-		if err := r.replay(reply); err == nil && calls[0].Ops[0].Fits && calls[1].Ops[0].Fits {
+		first := &driver.Call{Action: driver.Take, Ops: []driver.Op{{Rule: rule, Cost: 1}}}
+		second := &driver.Call{Action: driver.Take, Ops: []driver.Op{{Rule: rule, Cost: 1}}}
+		batch := driver.NewBatch([]*driver.Call{first, second})
+		err := applyReply(&batch, reply)
+		if err == nil && first.Ops[0].Fits && second.Ops[0].Fits {
 			t.Errorf("%x admitted two", reply)
 		}
 	})

@@ -11,39 +11,30 @@ import (
 // A part is the ops of a call that share a key, and so a slot.
 type part struct {
 	ops     []driver.Op
-	indexes []int // in the call
+	indexes []int // where each op is in the call
 }
 
-// doByKey performs a call whose keys may be on different nodes. A Take charges them
-// in turn and gives back on a refusal, which can refuse too much for a moment, but
-// never admits too much.
-func (s *Store) doByKey(ctx context.Context, action driver.Action, ops []driver.Op) (err error) {
-	parts := s.split(ops)
-	charged := 0
-	for _, p := range parts {
-		taking, stepCtx := action == driver.Take, ctx
-		if taking {
-			if err = ctx.Err(); err != nil {
-				break
-			}
-			stepCtx = context.WithoutCancel(ctx) // or we couldn't know what to give back
-		}
-		if err = s.doAtOnce(stepCtx, action, p.ops); err != nil {
-			break
-		}
-		if taking && refuses(p.ops) {
-			action = driver.Decline
-		} else if taking {
-			charged++
+func hasSeveralKeys(ops []driver.Op) bool {
+	for i := 1; i < len(ops); i++ {
+		if ops[i].Key != ops[0].Key {
+			return true
 		}
 	}
-	switch {
-	case charged == 0 || charged == len(parts):
-	case err != nil: // the caller has waited long enough
-		go s.giveBack(parts[:charged])
-	default:
-		s.giveBack(parts[:charged])
+	return false
+}
+
+// doByKey performs a call whose keys may be on different nodes, one key at a time.
+func (s *Store) doByKey(ctx context.Context, action driver.Action, ops []driver.Op) error {
+	parts := splitByKey(ops)
+	s.putRefusedFirst(parts)
+
+	var err error
+	if action == driver.Take {
+		err = s.takeParts(ctx, parts)
+	} else {
+		err = s.doParts(ctx, action, parts)
 	}
+
 	for _, p := range parts {
 		for i, index := range p.indexes {
 			ops[index] = p.ops[i]
@@ -52,38 +43,101 @@ func (s *Store) doByKey(ctx context.Context, action driver.Action, ops []driver.
 	return err
 }
 
-// split puts first a key that is known to be refused, so that a flood doesn't keep
-// borrowing from a limit that it shares with others.
-func (s *Store) split(ops []driver.Op) (parts []part) {
+func splitByKey(ops []driver.Op) []part {
+	var parts []part
 	for index, op := range ops {
 		i := slices.IndexFunc(parts, func(p part) bool { return p.ops[0].Key == op.Key })
 		if i < 0 {
-			i, parts = len(parts), append(parts, part{})
+			i = len(parts)
+			parts = append(parts, part{})
 		}
-		parts[i].ops, parts[i].indexes = append(parts[i].ops, op), append(parts[i].indexes, index)
-	}
-	for i, p := range parts {
-		if _, answered := s.refusals.recall(p.ops); answered && refuses(p.ops) {
-			parts[0], parts[i] = p, parts[0]
-			break
-		}
+		parts[i].ops = append(parts[i].ops, op)
+		parts[i].indexes = append(parts[i].indexes, index)
 	}
 	return parts
+}
+
+// putRefusedFirst moves a key that is known to be refused to the front, so that a flood
+// doesn't keep borrowing from a limit that it shares with others.
+func (s *Store) putRefusedFirst(parts []part) {
+	for i, p := range parts {
+		_, remembered := s.refusals.recall(p.ops)
+		if remembered && anyRefuses(p.ops) {
+			parts[0], parts[i] = parts[i], parts[0]
+			return
+		}
+	}
+}
+
+// doParts performs the action on each part, and stops at the first error.
+func (s *Store) doParts(ctx context.Context, action driver.Action, parts []part) error {
+	for _, p := range parts {
+		if err := s.doAtOnce(ctx, action, p.ops); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// takeParts charges every part or none. It charges them in turn and gives back on a
+// refusal, which can refuse too much for a moment, but never admits too much.
+func (s *Store) takeParts(ctx context.Context, parts []part) error {
+	charged, err := s.takeUntilRefused(ctx, parts)
+	if charged == len(parts) {
+		return nil
+	}
+	if err == nil {
+		// One part refused. Those after it still need an answer, but no charge.
+		err = s.doParts(ctx, driver.Decline, parts[charged+1:])
+	}
+
+	if charged == 0 {
+		return err
+	}
+	if err != nil {
+		go s.giveBack(parts[:charged]) // the caller has waited long enough
+		return err
+	}
+	s.giveBack(parts[:charged])
+	return nil
+}
+
+// takeUntilRefused charges parts until one refuses or fails, and returns how many it charged.
+func (s *Store) takeUntilRefused(ctx context.Context, parts []part) (charged int, err error) {
+	for i, p := range parts {
+		if err := ctx.Err(); err != nil {
+			return i, err
+		}
+		// A charge that has set out is seen through, or we couldn't know what to give back.
+		if err := s.doAtOnce(context.WithoutCancel(ctx), driver.Take, p.ops); err != nil {
+			return i, err
+		}
+		if anyRefuses(p.ops) {
+			return i, nil
+		}
+	}
+	return len(parts), nil
 }
 
 // giveBack undoes Takes. If that fails, the charges stand, which is the safe side.
 func (s *Store) giveBack(parts []part) {
 	var wg sync.WaitGroup
 	for _, p := range parts {
-		var refunds []driver.Op
-		for i := range p.ops {
-			if p.ops[i].Fits {
-				refunds = append(refunds, p.ops[i].Correction(0))
-			}
-		}
+		refunds := p.refunds()
 		if len(refunds) > 0 {
 			wg.Go(func() { _ = s.doAtOnce(context.Background(), driver.Adjust, refunds) })
 		}
 	}
 	wg.Wait()
+}
+
+// refunds returns the ops that undo the part's Take.
+func (p part) refunds() []driver.Op {
+	var refunds []driver.Op
+	for i := range p.ops {
+		if p.ops[i].Fits { // a dry run that didn't fit wasn't charged
+			refunds = append(refunds, p.ops[i].Correction(0))
+		}
+	}
+	return refunds
 }
