@@ -32,7 +32,8 @@ const maxNamespaceLength = 128
 // and one that passes is safe as a part of a [Digest].
 func CheckNamespace(namespace string) error {
 	if namespace == "" || len(namespace) > maxNamespaceLength || strings.ContainsFunc(namespace, barredInNamespace) {
-		return fmt.Errorf("namespace %.*q: pass your service's name, in 1 to %d printable ASCII characters with no braces",
+		return fmt.Errorf(
+			"namespace %.*q: pass your service's name, in 1 to %d printable ASCII characters with no braces",
 			maxNamespaceLength, namespace, maxNamespaceLength)
 	}
 	return nil

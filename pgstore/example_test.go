@@ -22,7 +22,8 @@ func ExampleNew() {
 	if err != nil {
 		log.Fatal(err)
 	}
-	limiter, err := ratelimit.NewLimiter(ratelimit.Policies{"default": ratelimit.Monthly(50_000)}, ratelimit.WithStore(store))
+	policies := ratelimit.Policies{"default": ratelimit.Monthly(50_000)}
+	limiter, err := ratelimit.NewLimiter(policies, ratelimit.WithStore(store))
 	if err != nil {
 		log.Fatal(err)
 	}

@@ -1,114 +1,284 @@
--- The twin of package driver, in microseconds, for a batch of calls. It changes the
--- states as driver.Apply does and returns what it found; Go works out the answers.
--- The storetest suite holds the two equal.
+-- This script is the twin of package driver, in microseconds, for a batch of calls. It
+-- changes the states as driver.Apply does and returns the states that it found, from
+-- which Go works out the answers. The storetest suite holds the two equal.
 --
--- KEYS: the states. ARGV[1], as doubles: the time or 0, the keys' grace in ms, then
--- for each call its action and number of ops, and for each op: key, cost, rule number,
--- the rule itself when it is first used, and for an adjustment the receipt.
--- Reply: the time in 8 bytes, then each key's old value: 42 bytes that start with the
--- version, or a NUL if there was none, or a "?" if it couldn't be read.
+-- KEYS are the keys of the states. ARGV[1] is a list of little-endian doubles:
+--
+--   the time, or 0 for the server's; how many milliseconds a key outlives its state
+--   for each call:
+--     action, number of ops
+--     for each op:
+--       index in KEYS, cost, rule number
+--       if the rule is new: algorithm, limit, cost, tokens, period, lockout, dry run
+--       if the action is ADJUST, the receipt: cost, counts until, locked until
+--
+-- The reply is the time, in 8 big-endian bytes, and then each key's old value: a stored
+-- state, or NO_STATE, or UNREADABLE.
+--
+-- Redis runs all of this text for each batch, so every function definition, table and
+-- look-up of a global costs time on each run. So does each outer local that a function
+-- uses, which is why a constant that one function needs is declared inside it.
 
-local BUCKET, FIXED, SLIDING, MONTHLY = 0, 1, 2, 3
-local TAKE, ADJUST, RESET = 0, 3, 4
-local FORMAT, VERSION = '>BBI5I7I7I2I6I4I7I2', 1
-local DAY, MAX_SPAN, MAX_SPENT, TAG_MODULUS = 864e8, 36525 * 864e8, 2 ^ 43, 1048573
-local floor, min, max, pack, unpack = math.floor, math.min, math.max, struct.pack, struct.unpack
+-- Format: these must match script.go.
+local TAKE = 0
+local DECLINE = 1
+local ADJUST = 3
+local RESET = 4
+local NO_STATE = '\0'
+local UNREADABLE = '?'
+
+-- Format: these are stored, so they never change. They must match package driver and
+-- script.go, and docs/stores.md describes the layout.
+local BUCKET = 0
+local FIXED = 1
+local SLIDING = 2
+local MONTHLY = 3
+local VERSION = 1
+local STATE_LAYOUT = '>BBI5I7I7I2I6I4I7I2'
+local TAG_MODULUS = 1048573
+
+-- These bounds keep the arithmetic exact. They must match package driver.
+local DAY = 86400 * 1e6
+local MAX_SPAN = 36525 * DAY
+local MAX_SPENT = 2 ^ 43
+
+local floor, min, max = math.floor, math.min, math.max
+local pack, unpack = struct.pack, struct.unpack
+
+-- Arithmetic ------------------------------------------------------------------------
 
 -- mul_div returns a*b/c rounded down, and the remainder, though a*b may not fit a double.
 local function mul_div(a, b, c)
-  if a * b < 2 ^ 53 then
+  local MAX_EXACT = 2 ^ 53
+  if a * b < MAX_EXACT then
     return floor(a * b / c), a * b % c
   end
-  local whole, q, r = floor(a / c) * b, 0, 0
-  a = a % c
+
+  -- Take the whole multiples of c out of a. Multiply the rest by b one bit at a time,
+  -- from the highest, and keep the remainder below c so that nothing is rounded.
+  local whole = floor(a / c) * b
+  local rest = a % c
+  local quotient = 0
+  local remainder = 0
   for bit = 52, 0, -1 do
-    q, r = q * 2, r * 2
-    if r >= c then q, r = q + 1, r - c end
-    if floor(b / 2 ^ bit) % 2 == 1 then r = r + a end
-    if r >= c then q, r = q + 1, r - c end
+    quotient = quotient * 2
+    remainder = remainder * 2
+    if remainder >= c then
+      quotient = quotient + 1
+      remainder = remainder - c
+    end
+    if floor(b / 2 ^ bit) % 2 == 1 then
+      remainder = remainder + rest
+    end
+    if remainder >= c then
+      quotient = quotient + 1
+      remainder = remainder - c
+    end
   end
-  return whole + q, r
+  return whole + quotient, remainder
 end
 
+-- mul_div_up returns a*b/c rounded up.
 local function mul_div_up(a, b, c)
-  local q, r = mul_div(a, b, c)
-  return r > 0 and q + 1 or q
+  local quotient, remainder = mul_div(a, b, c)
+  if remainder > 0 then
+    return quotient + 1
+  end
+  return quotient
 end
 
+-- month_end returns the start of the next calendar month, in UTC.
 local function month_end(now)
   local today = floor(now / DAY)
-  local year = 1970 + floor(today / 366) -- this year or the one before
-  local day = 365 * (year - 1970) + floor((year - 1969) / 4) - floor((year - 1901) / 100) + floor((year - 1601) / 400)
+
+  -- Start from the first of January of this year or the one before.
+  local year = 1970 + floor(today / 366)
+  local leap_days = floor((year - 1969) / 4) - floor((year - 1901) / 100) + floor((year - 1601) / 400)
+  local day = 365 * (year - 1970) + leap_days
+
   while true do
     local leap = year % 4 == 0 and (year % 100 ~= 0 or year % 400 == 0)
-    for _, days in ipairs({ 31, leap and 29 or 28, 31, 30, 31, 30, 31, 31, 30, 31, 30, 31 }) do
+    local february = leap and 29 or 28
+    for _, days in ipairs({ 31, february, 31, 30, 31, 30, 31, 31, 30, 31, 30, 31 }) do
       day = day + days
-      if day > today then return day * DAY end
+      if day > today then
+        return day * DAY
+      end
     end
     year = year + 1
   end
 end
 
-local function family(s)
-  return s.algorithm == MONTHLY and FIXED or s.algorithm
+-- States ----------------------------------------------------------------------------
+
+-- fresh returns the state of a key that has spent nothing under the rule.
+local function fresh(rule)
+  return {
+    algorithm = rule.algorithm,
+    tokens = rule.tokens, -- what a bucket gains each period
+    period = rule.period,
+    time = 0,             -- when a bucket began to refill, or the window ends
+    spent = 0,
+    extra = rule.tag,     -- a sliding window's previous count, or a tag of a bucket's limit
+    lock = 0,             -- the end of a lockout, or 0
+    changed = false,      -- whether it must be saved
+  }
 end
 
--- advance lets time pass and returns the tokens in use. Beside spent, extra is a
--- sliding window's previous count, or a tag of a bucket's limit.
-local function advance(s, now)
-  local algorithm, period = s.algorithm, s.period
+-- decode returns the state in a stored value, or nil if the value isn't a valid state.
+local function decode(value)
+  local STATE_SIZE = 42 -- format
+  local MAX_PRODUCT = 2 ^ 52
+  local TIME_BOUND = 2 ^ 53
+  local SPENT_BOUND = 2 ^ 44
+  local SLIDING_SPENT_BOUND = 2 ^ 32
+
+  if type(value) ~= 'string' then return nil end
+  if #value ~= STATE_SIZE then return nil end
+  local version, algorithm, tokens, period, time, time_nanos, spent, extra, lock, lock_nanos =
+    unpack(STATE_LAYOUT, value)
+
+  if version ~= VERSION then return nil end
+  if algorithm > MONTHLY then return nil end
+  if (algorithm == BUCKET) ~= (tokens > 0) then return nil end   -- a bucket has a rate, and nothing else does
+  if (algorithm == MONTHLY) ~= (period == 0) then return nil end -- all but a month have a period
+  if period > MAX_SPAN then return nil end
+  if tokens * period > MAX_PRODUCT then return nil end
+  if time >= TIME_BOUND then return nil end
+  if lock >= TIME_BOUND then return nil end
+  if time_nanos > 0 or lock_nanos > 0 then return nil end        -- this script counts whole microseconds
+  if spent >= SPENT_BOUND then return nil end
   if algorithm == BUCKET then
-    local spent, tokens = s.spent, s.tokens
-    local refilled = spent > 0 and now > s.time and mul_div(now - s.time, tokens, period) or 0
+    if extra >= TAG_MODULUS then return nil end
+    if spent * period > 2 * MAX_SPAN * tokens then return nil end -- it would take too long to refill
+  elseif algorithm == SLIDING then
+    if spent >= SLIDING_SPENT_BOUND then return nil end
+  else
+    if extra > 0 then return nil end
+  end
+
+  return {
+    algorithm = algorithm,
+    tokens = tokens,
+    period = period,
+    time = time,
+    spent = spent,
+    extra = extra,
+    lock = lock,
+    changed = false,
+  }
+end
+
+-- family groups the algorithms whose counts mean the same: a calendar month is a fixed
+-- window of uneven length. It takes a state or a rule.
+local function family(s)
+  if s.algorithm == MONTHLY then
+    return FIXED
+  end
+  return s.algorithm
+end
+
+-- advance lets time pass until now, and returns the tokens still in use.
+local function advance(s, now)
+  local algorithm = s.algorithm
+  local period = s.period
+
+  if algorithm == BUCKET then
+    local spent = s.spent
+    local tokens = s.tokens
+    local refilled = 0
+    if spent > 0 and now > s.time then
+      refilled = mul_div(now - s.time, tokens, period)
+    end
     if refilled >= spent then
-      s.time, s.spent = max(s.time, now), 0
+      s.time = max(s.time, now)
+      s.spent = 0
       return 0
     end
+    -- The time moves only by whole periods, so that nothing is rounded.
     local periods = floor(refilled / tokens)
-    s.time, s.spent = s.time + periods * period, spent - periods * tokens
+    s.time = s.time + periods * period
+    s.spent = spent - periods * tokens
     return spent - refilled
   end
+
+  -- Start a new window if the last one is over.
   if now >= s.time then
-    s.extra, s.spent = algorithm == SLIDING and now - s.time < period and s.spent or 0, 0
-    s.time = algorithm == MONTHLY and month_end(now) or now - now % period + period
+    if algorithm == SLIDING and now - s.time < period then
+      s.extra = s.spent
+    else
+      s.extra = 0
+    end
+    s.spent = 0
+    if algorithm == MONTHLY then
+      s.time = month_end(now)
+    else
+      s.time = now - now % period + period
+    end
   end
-  return s.spent + (s.extra > 0 and mul_div_up(s.extra, min(s.time - now, period), period) or 0)
+
+  -- The previous window counts by the share of it that the last period still covers.
+  if s.extra > 0 then
+    return s.spent + mul_div_up(s.extra, min(s.time - now, period), period)
+  end
+  return s.spent
 end
 
+-- expires returns the time from which s decides as a fresh state does.
 local function expires(s)
-  local idle = 0
+  local idle_at = 0
   if s.algorithm == BUCKET then
-    if s.spent > 0 then idle = s.time + mul_div_up(s.spent, s.period, s.tokens) end
-  elseif s.spent > 0 then
-    idle = s.algorithm == SLIDING and s.time + s.period or s.time
-  elseif s.extra > 0 then
-    idle = s.time
+    if s.spent > 0 then
+      idle_at = s.time + mul_div_up(s.spent, s.period, s.tokens)
+    end
+  elseif s.algorithm == SLIDING and s.spent > 0 then
+    idle_at = s.time + s.period -- this window's count lasts through the next one
+  elseif s.spent > 0 or s.extra > 0 then
+    idle_at = s.time
   end
-  return max(idle, s.lock)
+  return max(idle_at, s.lock)
 end
 
+-- headroom returns how much more can be counted before a number would overflow.
 local function headroom(s, used)
+  local MAX_SLIDING_SPENT = 2 ^ 32 - 1
   if s.algorithm == BUCKET then
-    return min(MAX_SPENT, (mul_div(MAX_SPAN, s.tokens, s.period))) - used
+    local most_refillable = mul_div(MAX_SPAN, s.tokens, s.period)
+    return min(MAX_SPENT, most_refillable) - used
   end
-  return s.algorithm == SLIDING and 2 ^ 32 - 1 - s.spent or MAX_SPENT - used
+  if s.algorithm == SLIDING then
+    return MAX_SLIDING_SPENT - s.spent
+  end
+  return MAX_SPENT - used
 end
 
-local function fresh(rule)
-  return { algorithm = rule.algorithm, tokens = rule.tokens, period = rule.period, time = 0, spent = 0, extra = rule.tag, lock = 0, changed = false }
-end
-
+-- adopt returns a state under the rule that holds what the old state, if any, had spent.
 local function adopt(old, rule, now)
   local s = fresh(rule)
-  if not old or family(old) ~= family(rule) then return s end
-  now = max(now, old.time - (old.algorithm == BUCKET and 0 or old.algorithm == MONTHLY and 31 * DAY or old.period))
+  if not old or family(old) ~= family(rule) then
+    return s
+  end
+
+  -- A clock that steps back must not refill the old state twice, so start no earlier
+  -- than a time that had come when it was written.
+  local earliest = old.time
+  if old.algorithm == MONTHLY then
+    earliest = old.time - 31 * DAY
+  elseif old.algorithm ~= BUCKET then
+    earliest = old.time - old.period
+  end
+  now = max(now, earliest)
+
   local used = advance(old, now)
   advance(s, now)
   s.lock = old.lock
   if rule.algorithm == BUCKET then
     if 0 < used and used <= rule.limit then
+      -- Keep the part of a token that has refilled, or a key that alternates between
+      -- two plans would never refill.
       local part = (now - old.time) * old.tokens % old.period
-      s.time = s.time - floor(mul_div(part, rule.period, old.period) / rule.tokens)
+      local head_start = floor(mul_div(part, rule.period, old.period) / rule.tokens)
+      s.time = s.time - head_start
     end
     used = min(used, rule.limit)
   end
@@ -116,130 +286,221 @@ local function adopt(old, rule, now)
   return s
 end
 
-local function decode(value)
-  if type(value) ~= 'string' or #value ~= 42 then return end
-  local version, algorithm, tokens, period, time, nanos, spent, extra, lock, lock_nanos = unpack(FORMAT, value)
-  local s = { algorithm = algorithm, tokens = tokens, period = period, time = time, spent = spent, extra = extra, lock = lock, changed = false }
-  if version ~= VERSION or algorithm > MONTHLY or (algorithm == BUCKET) ~= (tokens > 0) or (algorithm == MONTHLY) ~= (period == 0)
-      or period > MAX_SPAN or tokens * period > 2 ^ 52 or time >= 2 ^ 53 or lock >= 2 ^ 53 or nanos + lock_nanos > 0
-      or spent >= (algorithm == SLIDING and 2 ^ 32 or 2 ^ 44) then
-    return
-  end
-  if algorithm == BUCKET then
-    if extra >= TAG_MODULUS or spent * period > 2 * MAX_SPAN * tokens then return end
-  elseif extra > 0 and algorithm ~= SLIDING then
-    return
-  end
-  return s
-end
+-- Step 1: read the clock and the states ---------------------------------------------
 
 local input = ARGV[1]
-local now, grace, position = unpack('<dd', input)
+local now, grace_millis, position = unpack('<dd', input)
 if now == 0 then
   local time = redis.call('TIME')
   now = time[1] * 1e6 + time[2]
 end
 
--- A state is false if the key has none, and nil if it can't be read. Tables are made at
--- their usual size, since growing one costs as much as a command.
-local states, reply = { false }, { pack('>I8', now), '' }
+-- states[i] is false if KEYS[i] has no state, and nil if its value can't be read. Lists
+-- start with placeholders for one key, since growing a table costs as much as a command.
+local states = { false }
+local reply = { pack('>I8', now), '' }
 for i = 1, #KEYS do
+  -- A key of another type is merely unreadable. Any other error ends the script.
   local value = redis.pcall('GET', KEYS[i])
-  if type(value) == 'table' and not value.err:find('^WRONGTYPE') then return value end
-  states[i] = value and decode(value)
-  reply[i + 1] = states[i] and value or value and '?' or '\0'
+  if type(value) == 'table' and not value.err:find('^WRONGTYPE') then
+    return value
+  end
+
+  if value then
+    local s = decode(value)
+    states[i] = s
+    reply[i + 1] = s and value or UNREADABLE
+  else
+    states[i] = false
+    reply[i + 1] = NO_STATE
+  end
 end
 
+-- Step 2: perform the calls on the states -------------------------------------------
+
+-- exhausted reports whether there is room for neither the request's cost nor the usual one.
 local function exhausted(op)
   return op.used + min(op.request_cost, op.rule.cost) > op.rule.limit
 end
 
+-- spend charges the op's state, and starts a lockout if that leaves no room.
 local function spend(op, tokens)
   local s = states[op.key]
-  s.spent, op.used, s.changed = s.spent + tokens, op.used + tokens, true
-  if op.rule.lockout > 0 and s.lock == 0 and exhausted(op) then s.lock = now + op.rule.lockout end
+  s.spent = s.spent + tokens
+  s.changed = true
+  op.used = op.used + tokens
+  if op.rule.lockout > 0 and s.lock == 0 and exhausted(op) then
+    s.lock = now + op.rule.lockout
+  end
 end
 
+-- check brings the op's state up to now and under its rule, and sees if the cost fits.
+-- It reports whether the op lets its call through.
 local function check(op)
-  local key, rule = op.key, op.rule
+  local key = op.key
+  local rule = op.rule
   local s = states[key]
-  if not s or s.algorithm ~= rule.algorithm or s.tokens ~= rule.tokens or s.period ~= rule.period
-      or rule.algorithm == BUCKET and s.extra ~= rule.tag then
-    states[key] = adopt(s, rule, now)
-    s, states[key].changed = states[key], s ~= false
+
+  local written_under_rule = s
+    and s.algorithm == rule.algorithm
+    and s.tokens == rule.tokens
+    and s.period == rule.period
+    and (rule.algorithm ~= BUCKET or s.extra == rule.tag)
+  if not written_under_rule then
+    local had_state = s ~= false
+    s = adopt(s, rule, now)
+    s.changed = had_state
+    states[key] = s
   end
   op.used = advance(s, now)
-  if rule.lockout > 0 and s.lock > now + rule.lockout then s.lock, s.changed = now + rule.lockout, true end
-  if s.lock <= now then s.lock = 0 end
+
+  -- A shorter lockout applies at once, but a plan with none is no way out of one.
+  if rule.lockout > 0 and s.lock > now + rule.lockout then
+    s.lock = now + rule.lockout
+    s.changed = true
+  end
+  if s.lock <= now then
+    s.lock = 0
+  end
+
   op.fits = s.lock == 0 and op.used + op.cost <= rule.limit
   return op.fits or rule.dry_run
 end
 
+-- adjust corrects an earlier charge by the op's cost, which is negative for a refund. It
+-- works under the rule that last wrote the state: moving the state back to the rule of
+-- an old charge would cap, and so forgive, what was spent since.
 local function adjust(op)
   local s = states[op.key]
-  if not s or expires(s) <= now then s = fresh(op.rule) end
-  if s.lock <= now then s.lock = 0 end
-  states[op.key], s.changed, op.used = s, true, advance(s, now)
-  if op.cost > 0 then
-    return spend(op, max(0, min(op.cost, headroom(s, op.used))))
+  if not s or expires(s) <= now then
+    s = fresh(op.rule)
+    states[op.key] = s
   end
+  if s.lock <= now then
+    s.lock = 0
+  end
+  s.changed = true
+  op.used = advance(s, now)
+
+  if op.cost > 0 then
+    local extra_charge = min(op.cost, headroom(s, op.used))
+    spend(op, max(0, extra_charge))
+    return
+  end
+
+  -- Only what still counts of the charge comes back, so that a late refund frees nothing
+  -- that others spent.
   local credit = 0
   if family(s) == family(op.rule) then
-    local refundable = s.time == op.counts_until and MAX_SPENT or 0
-    if s.algorithm == BUCKET then refundable = mul_div_up(max(0, op.counts_until - now), s.tokens, s.period) end
+    local refundable = 0
+    if s.algorithm == BUCKET then
+      refundable = mul_div_up(max(0, op.counts_until - now), s.tokens, s.period)
+    elseif s.time == op.counts_until then
+      refundable = MAX_SPENT
+    end
     credit = min(-op.cost, op.used, s.spent, refundable)
   end
   s.spent = s.spent - credit
   op.used = advance(s, now)
-  if (credit > 0 or s.lock == op.locked_until) and not exhausted(op) then s.lock = 0 end
+
+  local may_lift_lockout = credit > 0 or s.lock == op.locked_until
+  if may_lift_lockout and not exhausted(op) then
+    s.lock = 0
+  end
 end
 
-local rules, ops = { false }, { false }
+local rules = { false }
+local ops = { false } -- the current call's; each call uses the same tables again
 while position <= #input do
-  local action, count, readable, number
-  action, count, position = unpack('<dd', input, position)
-  readable = true
-  for i = 1, count do
+  -- Read one call.
+  local action, op_count
+  action, op_count, position = unpack('<dd', input, position)
+  local readable = true
+  for i = 1, op_count do
     local op = ops[i] or { key = 0, cost = 0, request_cost = 0, rule = 0, used = 0, fits = false }
-    op.key, op.cost, number, position = unpack('<ddd', input, position)
-    if not rules[number] then
-      local algorithm, limit, cost, tokens, period, lockout, dry_run, after = unpack('<ddddddd', input, position)
-      rules[number], position = { algorithm = algorithm, limit = limit, cost = cost, tokens = tokens, period = period,
-        lockout = lockout, dry_run = dry_run == 1, tag = algorithm == BUCKET and limit % TAG_MODULUS or 0 }, after
+    ops[i] = op
+
+    local rule_number
+    op.key, op.cost, rule_number, position = unpack('<ddd', input, position)
+    if not rules[rule_number] then
+      local algorithm, limit, cost, tokens, period, lockout, dry_run
+      algorithm, limit, cost, tokens, period, lockout, dry_run, position = unpack('<ddddddd', input, position)
+      rules[rule_number] = {
+        algorithm = algorithm,
+        limit = limit,
+        cost = cost,
+        tokens = tokens,
+        period = period,
+        lockout = lockout,
+        dry_run = dry_run == 1,
+        tag = algorithm == BUCKET and limit % TAG_MODULUS or 0,
+      }
     end
-    op.request_cost = op.cost
-    if action == ADJUST then op.request_cost, op.counts_until, op.locked_until, position = unpack('<ddd', input, position) end
-    ops[i], op.rule, readable = op, rules[number], readable and states[op.key] ~= nil
-  end
-  local charge = readable and action == TAKE
-  for i = 1, count do
-    local op = ops[i]
-    if action == RESET then
-      states[op.key] = fresh(op.rule)
-      states[op.key].changed = true
-    elseif readable and action == ADJUST then
-      adjust(op)
-    elseif readable then
-      charge = check(op) and charge
+    op.rule = rules[rule_number]
+
+    if action == ADJUST then
+      op.request_cost, op.counts_until, op.locked_until, position = unpack('<ddd', input, position)
+    else
+      op.request_cost = op.cost
+    end
+    if states[op.key] == nil then
+      readable = false
     end
   end
-  for i = 1, charge and count or 0 do
-    if ops[i].fits then spend(ops[i], ops[i].cost) end
+
+  -- Perform it. A call that touches an unreadable state changes nothing, unless it is a RESET.
+  if readable and (action == TAKE or action == DECLINE) then
+    local allowed = action == TAKE
+    for i = 1, op_count do
+      local passes = check(ops[i])
+      allowed = allowed and passes
+    end
+    if allowed then
+      for i = 1, op_count do
+        local op = ops[i]
+        if op.fits then -- a dry run passes without fitting
+          spend(op, op.cost)
+        end
+      end
+    end
+  elseif readable and action == ADJUST then
+    for i = 1, op_count do
+      adjust(ops[i])
+    end
+  elseif action == RESET then
+    for i = 1, op_count do
+      local s = fresh(ops[i].rule)
+      s.changed = true
+      states[ops[i].key] = s
+    end
   end
 end
 
--- A script doesn't roll back, so nothing is written until all is decided. Deleting comes
--- last, as a server that is out of memory refuses only a script's first write.
+-- Step 3: save the states that changed ----------------------------------------------
+
+-- A script doesn't roll back, so nothing is written until all is decided.
 for i = 1, #KEYS do
   local s = states[i]
-  local life = s and s.changed and expires(s) - now or 0
-  if life > 0 then
-    local value = pack(FORMAT, VERSION, s.algorithm, s.tokens, s.period, s.time, 0, s.spent, s.extra, s.lock, 0)
-    redis.call('SET', KEYS[i], value, 'PX', string.format('%d', floor(life / 1000) + grace))
-    states[i] = false
+  if s and s.changed then
+    local life = expires(s) - now
+    if life > 0 then
+      local NO_NANOS = 0
+      local value = pack(STATE_LAYOUT,
+        VERSION, s.algorithm, s.tokens, s.period, s.time, NO_NANOS, s.spent, s.extra, s.lock, NO_NANOS)
+      local life_millis = floor(life / 1000) + grace_millis
+      redis.call('SET', KEYS[i], value, 'PX', string.format('%d', life_millis))
+      s.changed = false
+    end
   end
 end
+
+-- The states that are still marked have expired. Deleting them comes last, as a server
+-- that is out of memory refuses only a script's first write.
 for i = 1, #KEYS do
-  if states[i] and states[i].changed then redis.call('DEL', KEYS[i]) end
+  local s = states[i]
+  if s and s.changed then
+    redis.call('DEL', KEYS[i])
+  end
 end
+
 return table.concat(reply)

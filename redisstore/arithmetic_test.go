@@ -1,0 +1,103 @@
+package redisstore_test
+
+import (
+	"fmt"
+	"math"
+	"math/rand/v2"
+	"testing"
+	"time"
+
+	"github.com/ratelimit/ratelimit/driver"
+	"github.com/ratelimit/ratelimit/internal/testserver"
+	"github.com/ratelimit/ratelimit/redisstore"
+)
+
+// spread returns a number from 1 to most, with each order of magnitude equally likely.
+func spread(random *rand.Rand, most float64) int64 {
+	return int64(math.Pow(most, random.Float64()))
+}
+
+// randomAlgorithm keeps each seed to algorithms that carry usage over to each other.
+func randomAlgorithm(random *rand.Rand, seed uint64) driver.Algorithm {
+	window := driver.Fixed
+	if random.Uint64N(2) == 1 {
+		window = driver.Monthly
+	}
+	switch seed % 4 {
+	case 1:
+		return window
+	case 2:
+		return driver.Sliding
+	default:
+		return driver.Bucket
+	}
+}
+
+func randomRule(random *rand.Rand, algorithm driver.Algorithm) *driver.Rule {
+	r := driver.Rule{Name: "p", Algorithm: algorithm, Limit: spread(random, driver.MaxSlidingLimit), Cost: 1}
+	r.Lockout = time.Duration(random.Int64N(2)*spread(random, 1e12)) * time.Microsecond // none, half of the time
+	switch algorithm {
+	case driver.Bucket:
+		r.Limit = spread(random, driver.MaxLimit)
+		r.Tokens, r.Period = driver.Fraction(float64(r.Limit) / 3e9 * float64(spread(random, 2e9)))
+	case driver.Fixed, driver.Sliding:
+		r.Period = time.Duration(spread(random, 1e14)) * time.Microsecond
+	}
+	return r.Compile()
+}
+
+// The suite's numbers are small. This holds the script's doubles to Go's integers at
+// the bounds, in batches, and on a clock that also steps back.
+func TestTheScriptStoresWhatGoComputes(t *testing.T) {
+	client := newClient(t, testserver.Redis(t).Addr)
+	for seed := range uint64(60) {
+		random := rand.New(rand.NewPCG(seed, 7))
+		now := time.Unix(1_800_000_000, 0)
+		clock := redisstore.WithClock(func() time.Time { return now })
+		var (
+			rule   *driver.Rule
+			state  driver.State // what the server should hold
+			charge driver.Op    // the last Take, until it is corrected
+		)
+		for step := range 150 {
+			// A new store remembers no refusal, so each call runs the script.
+			store := redisstore.New(client, fmt.Sprint(seed), patient, clock)
+			if step%10 == 0 {
+				rule = randomRule(random, randomAlgorithm(random, seed))
+			}
+			now = now.Add(time.Duration(spread(random, 1e13)-spread(random, 1e6)) * time.Microsecond)
+
+			// Make one call, in Go and on the server.
+			action := driver.Take
+			ops := []driver.Op{{Rule: rule, Cost: 1 + random.Int64N(rule.Limit)}}
+			if charge.Fits && random.IntN(3) == 0 {
+				action = driver.Adjust
+				ops[0] = charge.Correction(spread(random, 1e15) - 1)
+				charge = driver.Op{}
+			}
+			want := []driver.Op{ops[0]}
+			want[0].State = state
+			driver.Apply(action, want, now.UnixNano())
+			if err := store.Do(t.Context(), action, ops); err != nil || ops[0].Fits != want[0].Fits {
+				t.Fatalf("seed %d, step %d: %v: got %+v, want %+v", seed, step, err, ops[0], want[0])
+			}
+			if action == driver.Take {
+				charge = ops[0]
+			}
+			if want[0].Changed {
+				state = want[0].State
+				if state.Expires() <= now.UnixNano() {
+					state = driver.State{}
+				}
+			}
+
+			// See what the script stored.
+			peek := []driver.Op{{Rule: rule, Cost: 1}}
+			want = []driver.Op{{Rule: rule, Cost: 1, State: state}}
+			driver.Apply(driver.Peek, want, now.UnixNano())
+			if err := store.Do(t.Context(), driver.Peek, peek); err != nil || peek[0] != want[0] {
+				t.Fatalf("seed %d, step %d: %v: stored %+v, want %+v under %+v", seed, step, err, peek[0], want[0], *rule)
+			}
+		}
+	}
+}
