@@ -26,7 +26,8 @@ func benchmarkServing(b *testing.B, limit func(http.Handler) http.Handler, r *ht
 	for b.Loop() {
 		clear(w)
 		served = false
-		if h.ServeHTTP(w, r); served != wantServed {
+		h.ServeHTTP(w, r)
+		if served != wantServed {
 			b.Fatalf("served: %v", served)
 		}
 	}

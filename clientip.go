@@ -1,13 +1,10 @@
 package ratelimit
 
 import (
-	"log/slog"
 	"net/http"
-	"strings"
-
-	"golang.org/x/time/rate"
 
 	"github.com/ratelimit/ratelimit/internal/clientip"
+	"github.com/ratelimit/ratelimit/internal/header"
 )
 
 // GetClientIP returns the client's exact address, for logs, audit and forwarding,
@@ -23,12 +20,15 @@ func GetClientIPFromHeaders(r *http.Request) string {
 	return behindOneProxy(r, new(clientip.Client)).String()
 }
 
+// oneProxy has a resolver for each header that one proxy may set, in order of preference.
 var oneProxy = [...]clientip.Resolver{
 	{Hops: 1, Header: clientip.XForwardedFor},
 	{Hops: 1, Header: clientip.XRealIP},
 	{Hops: 1, Header: clientip.CFConnectingIP},
 }
 
+// behindOneProxy returns the client by the first of those headers that the request has.
+// It may put the client in scratch, which must be the zero Client.
 func behindOneProxy(r *http.Request, scratch *clientip.Client) *clientip.Client {
 	for i := range oneProxy {
 		// A header that is present but bad must not open the next one to the client.
@@ -54,47 +54,52 @@ func resolveUnlessResolved(resolver *clientip.Resolver, r *http.Request, scratch
 // all see one client. It takes only the client IP options, and panics on others.
 func ResolveClientIP(opts ...Option) func(http.Handler) http.Handler {
 	c := newConfig("ResolveClientIP", forClientIP, opts)
-	return c.wrap(func(w http.ResponseWriter, r *http.Request, next http.Handler, resolved *resolvedRequest) {
-		c.warnings.check(r, resolved.client(r, new(clientip.Client)), nil)
-		next.ServeHTTP(w, r)
-	}, passOn)
-}
-
-// proxyWarnings logs the signs of a wrong proxy set-up, each at its own pace.
-type proxyWarnings struct{ untrustedProxy, noAddress, fellBack rate.Sometimes }
-
-// check warns if all clients may be sharing one address. It is given the checks
-// of a key function that might not depend on that address.
-func (w *proxyWarnings) check(r *http.Request, client *clientip.Client, checks []Check) {
-	switch {
-	case client.Stop.FellBack():
-		w.fellBack.Do(func() {
-			slog.WarnContext(r.Context(), "ratelimit: no client address was found behind a trusted proxy, so the proxy counts as the client; "+
-				"make it append to the header, or correct WithTrustedProxies, WithTrustedHops or WithClientIPHeader",
-				"reason", client.Stop.String(), "header", client.Resolver.HeaderName(), "peer", client.String())
-		})
-	case client.Stop != clientip.UntrustedPeer:
-	case !client.Addr.IsValid():
-		if usesAddress(checks, client) {
-			w.noAddress.Do(func() {
-				slog.WarnContext(r.Context(), "ratelimit: the peer has no IP address, so all such requests share one limit; "+
-					"add WithTrustedUnixSocket behind a proxy on a unix socket, or else WithTrustedHops")
-			})
-		}
-	case (client.Addr.IsPrivate() || client.Addr.IsLoopback()) && client.Resolver.IsForwarded(r.Header) && usesAddress(checks, client):
-		w.untrustedProxy.Do(func() {
-			slog.WarnContext(r.Context(), "ratelimit: forwarding headers from an untrusted private peer are ignored, so its clients share one limit; "+
-				"if it is your proxy, add it to WithTrustedProxies", "peer", client.String())
+	return func(next http.Handler) http.Handler {
+		mustNotBeNil("ResolveClientIP", "handler", next)
+		return c.resolving(func(w http.ResponseWriter, r *http.Request) {
+			c.warnings.inspectAddress(r, clientip.Of(r, new(clientip.Client)))
+			next.ServeHTTP(w, r)
 		})
 	}
 }
 
-func usesAddress(checks []Check, client *clientip.Client) bool {
-	address := client.Key()
-	for i := range checks {
-		if key := checks[i].Key; strings.Contains(key, address) || strings.Contains(key, partEscaper.Replace(address)) {
-			return true
-		}
+// resolving returns a handler that resolves the client before it calls next, if there
+// are client IP options.
+func (c *config) resolving(next http.HandlerFunc) http.Handler {
+	if !c.resolvesClient {
+		return next
 	}
-	return checks == nil
+	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		resolved := c.resolveClient(r)
+		defer copyBack(r, &resolved.request)
+		next(w, &resolved.request)
+	})
+}
+
+// A resolvedRequest is a copy of a request whose context carries its client. It has
+// room for the response's headers too, so that one allocation serves for all three.
+type resolvedRequest struct {
+	request     http.Request
+	context     clientip.Context
+	headerSpace header.Space
+}
+
+func (c *config) resolveClient(r *http.Request) *resolvedRequest {
+	resolved := new(resolvedRequest)
+	resolved.context.Context = r.Context()
+	c.resolver.ResolveRequest(&resolved.context.Client, r, nil)
+	resolved.request = *r.WithContext(&resolved.context)
+	return resolved
+}
+
+// copyBack shows outer layers what was set on our copy of their request: the pattern
+// for their metrics, and the form whose files the server must delete. It writes only
+// what changed, since an outer layer may be reading the request on another goroutine.
+func copyBack(original, copied *http.Request) {
+	if original.Pattern != copied.Pattern {
+		original.Pattern = copied.Pattern
+	}
+	if original.MultipartForm != copied.MultipartForm {
+		original.MultipartForm = copied.MultipartForm
+	}
 }

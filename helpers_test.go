@@ -3,8 +3,10 @@ package ratelimit_test
 import (
 	"bytes"
 	"context"
+	"errors"
 	"fmt"
 	"log/slog"
+	"math/rand/v2"
 	"net/http"
 	"net/http/httptest"
 	"strings"
@@ -161,4 +163,64 @@ func captureLog(t testing.TB) *logBuffer {
 	slog.SetDefault(slog.New(slog.NewTextHandler(buffer, nil)))
 	t.Cleanup(func() { slog.SetDefault(before) })
 	return buffer
+}
+
+func randomPolicy(random *rand.Rand) Policy {
+	n := 3 + random.IntN(20)
+	period := time.Duration(1+random.IntN(5000)) * time.Millisecond
+	choices := []Policy{
+		ratelimit.Per(n, period),
+		ratelimit.FixedWindow(n, period),
+		ratelimit.SlidingWindow(n, period),
+		ratelimit.Monthly(n),
+	}
+	policy := choices[random.IntN(len(choices))]
+	policy.Lockout = period * time.Duration(random.IntN(2)*random.IntN(3))
+	return policy
+}
+
+func parse(t testing.TB, text string) Policies {
+	t.Helper()
+	policies, err := ratelimit.ParsePolicies(text)
+	noError(t, err)
+	return policies
+}
+
+func reserve(t *testing.T, l *ratelimit.PolicyLimiter, checks ...Check) *ratelimit.Reservation {
+	t.Helper()
+	r, err := l.Reserve(t.Context(), checks...)
+	noError(t, err)
+	return r
+}
+
+func isError(t testing.TB, err, want error) {
+	t.Helper()
+	if !errors.Is(err, want) {
+		t.Errorf("got error %v, want %v", err, want)
+	}
+}
+
+const alice, bob = "203.0.113.7:1000", "203.0.113.8:1000"
+
+// recordEvents returns an option, and a function that lists the events since it was last called.
+func recordEvents() (record ratelimit.LimiterOption, events func() string) {
+	var mu sync.Mutex
+	var seen []string
+	record = ratelimit.WithObserver(func(_ context.Context, e ratelimit.Event) {
+		text := fmt.Sprint(e.Policy, ":", e.Result)
+		if e.Degraded {
+			text += ":degraded"
+		}
+		mu.Lock()
+		defer mu.Unlock()
+		seen = append(seen, text)
+	})
+	events = func() string {
+		mu.Lock()
+		defer mu.Unlock()
+		list := strings.Join(seen, " ")
+		seen = nil
+		return list
+	}
+	return record, events
 }

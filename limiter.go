@@ -3,12 +3,13 @@ package ratelimit
 import (
 	"context"
 	"errors"
-	"fmt"
 	"maps"
 	"sync/atomic"
-	"time"
 
 	"github.com/ratelimit/ratelimit/driver"
+	"github.com/ratelimit/ratelimit/internal/memory"
+	"github.com/ratelimit/ratelimit/internal/outcome"
+	"github.com/ratelimit/ratelimit/internal/waitline"
 )
 
 // A PolicyLimiter is a [Limiter] that applies named policies and keeps usage in a
@@ -18,38 +19,13 @@ import (
 // or [InMemory].
 type PolicyLimiter struct {
 	policies  atomic.Pointer[policySet]
-	observers atomic.Pointer[[]observer]
-
-	// memory is the store, unless there is a shared one. It is called directly,
-	// because whatever crosses an interface must be allocated.
-	memory *MemoryStore
-	shared *sharedStore
-
-	waiting waitLines
+	observers observers
+	backend   backend
+	waiting   waitline.Lines
 }
 
 // A LimiterOption configures a [PolicyLimiter].
 type LimiterOption func(*PolicyLimiter) error
-
-// WithStore keeps usage in store instead of a new [MemoryStore]. Limiters that
-// share a store share the usage of policies with the same name.
-func WithStore(store Store) LimiterOption {
-	return func(l *PolicyLimiter) error {
-		switch memory, isMemory := store.(*MemoryStore); {
-		case isNil(store):
-			return errors.New("ratelimit: WithStore: the store is nil; pass one, or leave the option out")
-		case l.memory != nil || l.shared != nil:
-			return errors.New("ratelimit: WithStore is given twice; keep one")
-		case isMemory && memory.shards == nil:
-			return errors.New("ratelimit: WithStore: make the MemoryStore with NewMemoryStore")
-		case isMemory:
-			l.memory = memory
-		default:
-			l.shared = newSharedStore(store)
-		}
-		return nil
-	}
-}
 
 // NewLimiter returns a limiter for the policies, or an error that says which
 // policy or option to change.
@@ -66,9 +42,7 @@ func NewLimiter(policies Policies, opts ...LimiterOption) (*PolicyLimiter, error
 			return nil, err
 		}
 	}
-	if l.memory == nil {
-		l.memory = NewMemoryStore()
-	}
+	l.backend.open()
 	return l, nil
 }
 
@@ -92,137 +66,125 @@ func (l *PolicyLimiter) SetPolicies(policies Policies) error {
 		return err
 	}
 	l.policies.Store(set)
-	l.waiting.wakeAll()
+	l.waiting.WakeAll()
 	return nil
 }
 
 // Policies returns a copy of the policies in force.
-func (l *PolicyLimiter) Policies() Policies { return maps.Clone(l.policies.Load().source) }
+func (l *PolicyLimiter) Policies() Policies {
+	return maps.Clone(l.policies.Load().source)
+}
 
 // Allow charges every check or, if any is refused, none. Checks on the same
 // policy and key add up. With no checks it allows.
 func (l *PolicyLimiter) Allow(ctx context.Context, checks ...Check) (d Decision, err error) {
-	_, err = l.allow(ctx, checks, &d)
+	policies, err := l.policies.Load().lookUp(make([]*compiledPolicy, 0, usualChecks), checks)
+	if err != nil {
+		return d, err
+	}
+	_, err = l.allow(ctx, checks, policies, &d)
 	return d, err
 }
 
-// allow also returns the store's time, or 0, which saves the middleware a clock read.
-func (l *PolicyLimiter) allow(ctx context.Context, checks []Check, d *Decision) (now int64, err error) {
-	set := l.policies.Load()
-	if len(checks) != 1 || l.shared != nil {
-		return l.allowAny(ctx, set, checks, d)
+// allow is Allow for checks whose policies are known. It fills in d, which costs less
+// than returning it. It returns the store's time or 0, which saves the middleware
+// from reading the clock again.
+func (l *PolicyLimiter) allow(
+	ctx context.Context, checks []Check, policies []*compiledPolicy, d *Decision,
+) (now int64, err error) {
+	if len(checks) == 1 && l.backend.isLocal() && policies[0].enforces(checks[0].Cost) {
+		return l.allowOne(ctx, &checks[0], policies[0], d), nil
 	}
-	// One valid check in memory takes the steps of decide without its loops.
-	policy := set.find(&checks[0])
-	if policy == nil || policy.rule == nil || policy.rule.DryRun || uint64(checks[0].Cost) > uint64(policy.rule.Limit) {
-		return l.allowAny(ctx, set, checks, d)
+
+	var space callSpace
+	c := space.newCall(policies)
+	if err := c.resolve(checks); err != nil {
+		return 0, err
 	}
-	var op driver.Op
-	op.Rule, op.Key, op.Cost = policy.rule, checks[0].Key, costUnder(policy.rule, checks[0].Cost)
-	l.memory.take(&op)
-	d.describe(&op)
-	if observers := l.observers.Load(); observers != nil {
-		notify(ctx, *observers, policy, &checks[0], op.Fits, trip{})
-	}
-	return op.Now, nil
+	err = l.decide(ctx, driver.Take, &c, d)
+	l.observers.report(ctx, checks, &c, err)
+	return c.now(), err
 }
 
-func (l *PolicyLimiter) allowAny(ctx context.Context, set *policySet, checks []Check, d *Decision) (now int64, err error) {
-	ops, trip, err := l.decide(ctx, driver.Take, set, checks, make([]driver.Op, 0, usualChecks), d)
-	l.report(ctx, set, checks, ops, trip, err)
-	if len(ops) > 0 {
-		now = ops[0].Now
+// allowOne takes the steps of allow without their loops. Most requests have one check
+// and a store in memory, which leaves nothing to merge and nothing that can fail.
+func (l *PolicyLimiter) allowOne(ctx context.Context, check *Check, policy *compiledPolicy, d *Decision) (now int64) {
+	var ops [1]driver.Op
+	op := &ops[0]
+	op.Rule = policy.rule
+	op.Key = check.Key
+	op.Cost = policy.costOf(check)
+
+	l.backend.takeLocally(&ops, memory.IDOf(policy.nameHash, memory.HashKey(check.Key)))
+	d.describe(op)
+	if l.observers.any() {
+		l.observers.notify(ctx, newEvent(check, policy, op))
 	}
-	return now, err
+	return op.Now
 }
 
 // Peek reports whether the checks would pass and what is left now. It spends
 // nothing and tells no observer. It writes nothing either, so its times after a
 // change of policy are those that an Allow now would bring about.
 func (l *PolicyLimiter) Peek(ctx context.Context, checks ...Check) (d Decision, err error) {
-	_, _, err = l.decide(ctx, driver.Peek, l.policies.Load(), checks, make([]driver.Op, 0, 2), &d)
+	var space callSpace
+	c, err := l.policies.Load().resolve(&space, checks)
+	if err != nil {
+		return d, err
+	}
+	err = l.decide(ctx, driver.Peek, &c, &d)
 	return d, err
 }
 
 // Reset forgets what the checks' keys have spent, and ends their lockouts.
 func (l *PolicyLimiter) Reset(ctx context.Context, checks ...Check) error {
-	ops, err := l.policies.Load().resetOps(checks)
-	if err != nil || len(ops) == 0 {
+	policies, err := l.policies.Load().lookUp(nil, checks)
+	if err != nil {
 		return err
 	}
-	defer l.waiting.wakeFor(ops)
-	l.memory.do(driver.Reset, ops)
-	if l.shared != nil {
-		return l.shared.do(ctx, driver.Reset, ops)
+	var space callSpace
+	c := space.newCall(policies)
+	c.resolveForReset(checks)
+	defer l.waiting.Wake(c.ids)
+	return l.backend.reset(ctx, &c)
+}
+
+// decide has the backend perform a Take or a Peek, and fills in d.
+func (l *PolicyLimiter) decide(ctx context.Context, action driver.Action, c *call, d *Decision) error {
+	if op := c.oversized(); op != nil {
+		d.describeOversized(op)
+		return oversizedError(op)
 	}
+	c.timed = l.observers.any()
+	if err := l.backend.decide(ctx, action, c); err != nil {
+		return err
+	}
+	tightest := outcome.Tightest(c.ops)
+	if tightest == nil {
+		d.Allowed = true // No limit applies.
+		return nil
+	}
+	d.describe(tightest)
 	return nil
 }
 
-// A trip is how a call reached its store.
-type trip struct {
-	latency  time.Duration // of a shared store
-	degraded bool          // the shared store failed
-}
-
-// decide performs a Take or a Peek and fills in d. It appends the call's ops to
-// the empty, zeroed ops, and returns them.
-func (l *PolicyLimiter) decide(ctx context.Context, action driver.Action, set *policySet, checks []Check, ops []driver.Op, d *Decision) (_ []driver.Op, t trip, err error) {
-	if ops, err = set.appendOps(ops, checks); err != nil {
-		return nil, t, err
-	}
-	if i := oversized(ops); i >= 0 {
-		rule := ops[i].Rule
-		*d = Decision{Oversized: true, Policy: rule.Label, Limit: int(rule.Limit)}
-		return ops[i : i+1], t, fmt.Errorf("%w: policy %q admits at most %d", ErrCostExceedsLimit, rule.Label, rule.Limit)
-	}
-	if l.shared == nil {
-		l.memory.do(action, ops)
-	} else if len(ops) > 0 {
-		if ops, t, err = l.doShared(ctx, action, set, checks, ops); err != nil {
-			return ops, t, err
-		}
-	}
-	if op := tightest(ops); op != nil {
-		d.describe(op)
-	} else {
-		d.Allowed = true
-	}
-	return ops, t, nil
-}
-
-// oversized returns the index of an op that could never pass, or -1.
-func oversized(ops []driver.Op) int {
-	for i := range ops {
-		if op := &ops[i]; op.Cost > op.Rule.Limit && !op.Rule.DryRun {
-			return i
-		}
-	}
-	return -1
-}
-
+// describe fills in d from an op that a store has decided.
 func (d *Decision) describe(op *driver.Op) {
-	d.Allowed, d.Policy, d.Limit, d.Remaining = op.Fits, op.Rule.Label, int(op.Rule.Limit), int(op.Remaining())
-	if d.ResetAfter, d.Window, d.Pace = op.Times(); !d.Allowed {
-		d.RetryAfter = d.Pace
+	times := outcome.TimesOf(op)
+	d.Allowed = op.Fits
+	d.Policy = op.Rule.Label
+	d.Limit = int(op.Rule.Limit)
+	d.Remaining = int(outcome.Remaining(op))
+	d.ResetAfter = times.ResetAfter
+	d.Window = times.Window
+	d.Pace = times.Pace
+	if !op.Fits {
+		d.RetryAfter = times.Pace
 	}
 }
 
-// tightest returns the op that limits the caller most, or nil if none does.
-func tightest(ops []driver.Op) (found *driver.Op) {
-	for i := range ops {
-		if op := &ops[i]; !op.Rule.DryRun && (found == nil || tighter(op, found)) {
-			found = op
-		}
-	}
-	return found
-}
-
-func tighter(a, b *driver.Op) bool {
-	if a.Fits != b.Fits {
-		return b.Fits
-	}
-	if leftA, leftB := a.Remaining()/a.Cost, b.Remaining()/b.Cost; leftA+leftB > 0 {
-		return leftA < leftB
-	}
-	return a.Wait() > b.Wait()
+func (d *Decision) describeOversized(op *driver.Op) {
+	d.Oversized = true
+	d.Policy = op.Rule.Label
+	d.Limit = int(op.Rule.Limit)
 }

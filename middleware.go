@@ -2,8 +2,6 @@ package ratelimit
 
 import (
 	"context"
-	"errors"
-	"log/slog"
 	"net/http"
 	"slices"
 	"time"
@@ -11,6 +9,7 @@ import (
 	"golang.org/x/time/rate"
 
 	"github.com/ratelimit/ratelimit/internal/clientip"
+	"github.com/ratelimit/ratelimit/internal/header"
 )
 
 // Middleware returns middleware that asks limiter about each request, describes
@@ -25,172 +24,155 @@ import (
 // It panics if the limiter or an option is wrong, and says what to change.
 func Middleware(limiter Limiter, opts ...Option) func(http.Handler) http.Handler {
 	mustNotBeNil("Middleware", "limiter", limiter)
-	m := &middleware{config: newConfig("Middleware", forRateLimit, opts), limiter: limiter}
-	m.errorLog.Interval = time.Minute
-	m.direct, _ = limiter.(*PolicyLimiter)
-	if m.policies == nil {
-		m.policies = []string{defaultPolicy}
+	m := &middleware{
+		config:   newConfig("Middleware", forRateLimit, opts),
+		limiter:  limiter,
+		errorLog: rate.Sometimes{Interval: time.Minute},
 	}
-	if m.direct != nil && m.checks == nil {
-		m.requirePolicies(m.direct.policies.Load())
+	m.own, _ = limiter.(*PolicyLimiter)
+	if m.own != nil && m.checks == nil {
+		m.bindPolicies()
 	}
-	if m.sharesReservation || m.refundIf != nil {
-		m.reserver, _ = limiter.(reserver)
-		m.require(m.reserver != nil, "WithReservation and WithRefundIf need a Reserve method, which %T lacks; use a *PolicyLimiter", limiter)
+	if m.reserves() {
+		m.requireReserver()
 	}
-	return m.wrap(m.serve, m.serveUncharged)
-}
 
-func (m *middleware) requirePolicies(set *policySet) {
-	listed := map[string]string{}
-	for _, name := range m.policies {
-		policy := set.find(&Check{Policy: name})
-		if policy == nil {
-			panic(set.unknown(name).Error() + " in WithPolicy")
-		}
-		m.require(listed[policy.name] == "", "%q and %q are plans of one policy, which would be charged twice; rename one without the dot", listed[policy.name], name)
-		listed[policy.name] = name
+	return func(next http.Handler) http.Handler {
+		mustNotBeNil("Middleware", "handler", next)
+		return &limitedHandler{middleware: m, next: next}
 	}
 }
 
+// A middleware is the result of one call to Middleware. It can wrap many handlers.
 type middleware struct {
 	*config
-	limiter  Limiter
-	direct   *PolicyLimiter // limiter, if it can be called without allocating
-	reserver reserver       // limiter, if charges may be corrected
+	limiter Limiter
+	// own is limiter, if that is this package's. Calling it directly spares allocations.
+	own *PolicyLimiter
+	// bound holds own's policies for the names in WithPolicy.
+	bound    boundPolicies
 	errorLog rate.Sometimes
 }
 
-func (m *middleware) serve(w http.ResponseWriter, r *http.Request, next http.Handler, resolved *resolvedRequest) {
-	checks := make([]Check, 0, 1)
-	if len(m.policies) > 1 || m.checks != nil { // clearing the larger one is slow
-		checks = make([]Check, 0, usualChecks)
-	}
-	checks = m.appendChecks(checks, r, resolved.client(r, new(clientip.Client)))
-	var d Decision
-	var now int64
-	var err error
-	var reservation *Reservation
-	switch {
-	case m.reserver != nil && m.direct != nil:
-		reservation, err = m.direct.Reserve(r.Context(), checks...)
-		d = reservation.Decision
-	case m.reserver != nil:
-		if reservation, err = m.reserver.Reserve(r.Context(), slices.Clone(checks)...); reservation != nil {
-			d = reservation.Decision
-		}
-	case m.direct != nil:
-		now, err = m.direct.allow(r.Context(), checks, &d)
-	default:
-		d, err = m.limiter.Allow(r.Context(), slices.Clone(checks)...)
-	}
-	switch {
-	case err != nil:
-		m.fail(w, r, next, checks, d, err)
-	case !m.answer(w, r, &d, now, resolved.headerSpace()):
-	case reservation != nil:
-		m.serveReserved(w, r, next, reservation)
-	default:
-		next.ServeHTTP(w, r)
-	}
+// A limitedHandler is a handler behind a middleware.
+type limitedHandler struct {
+	*middleware
+	next http.Handler
 }
 
-// serveUncharged spares a handler that settles from asking if it was charged.
-func (m *middleware) serveUncharged(w http.ResponseWriter, r *http.Request, next http.Handler) {
-	if m.sharesReservation {
-		m.serveReserved(w, r, next, &Reservation{Decision: Decision{Allowed: true}})
+// A verdict is the limiter's answer about one request.
+type verdict struct {
+	Decision
+	decidedAt   int64        // in Unix nanoseconds, or 0 if it isn't known
+	reservation *Reservation // nil unless the middleware reserves
+}
+
+func (h *limitedHandler) ServeHTTP(w http.ResponseWriter, r *http.Request) {
+	// Find the client. With client IP options, everything below gets a copy of the
+	// request that carries the answer.
+	var client *clientip.Client
+	var headerSpace *header.Space
+	if h.resolvesClient {
+		resolved := h.resolveClient(r)
+		defer copyBack(r, &resolved.request)
+		r = &resolved.request
+		client = &resolved.context.Client
+		headerSpace = &resolved.headerSpace
 	} else {
-		next.ServeHTTP(w, r)
+		client = clientip.Of(r, new(clientip.Client))
 	}
+
+	if h.skips(r) {
+		h.serveUncharged(w, r)
+		return
+	}
+
+	// Name the limits that the request counts against, and charge them.
+	checks := h.appendChecks(h.roomForChecks(), r, client)
+	var v verdict
+	if err := h.ask(r.Context(), checks, &v); err != nil {
+		h.answerError(w, r, checks, &v.Decision, err)
+		return
+	}
+	if !v.Allowed {
+		h.refuse(w, r, &v.Decision, v.decidedAt)
+		return
+	}
+
+	h.describe(w, &v.Decision, v.decidedAt, headerSpace)
+	if v.reservation != nil {
+		h.serveReserved(w, r, v.reservation)
+		return
+	}
+	h.next.ServeHTTP(w, r)
 }
 
+// roomForChecks returns an empty slice on the caller's stack. Most requests have one
+// check, and clearing room for more would slow them.
+func (m *middleware) roomForChecks() []Check {
+	if m.checks == nil && len(m.policies) == 1 {
+		return make([]Check, 0, 1)
+	}
+	return make([]Check, 0, usualChecks)
+}
+
+// appendChecks appends a request's checks: those from WithChecks, or else one for each
+// policy, on the request's key.
 func (m *middleware) appendChecks(checks []Check, r *http.Request, client *clientip.Client) []Check {
 	if m.checks == nil {
 		key := m.keyOf(r, client)
 		for _, policy := range m.policies {
-			checks = append(checks, Check{})
-			checks[len(checks)-1].Policy, checks[len(checks)-1].Key = policy, key
+			checks = append(checks, Check{Policy: policy, Key: key})
 		}
 		return checks
 	}
+
 	checks = append(checks, m.checks(r)...)
 	for i := range checks {
 		if checks[i].Key == "" {
 			checks[i].Key = fallbackKey(r)
 		}
 	}
-	m.warnings.check(r, client, checks)
+	m.warnings.inspect(r, client, checks)
 	return checks
 }
 
-func (c *config) keyOf(r *http.Request, client *clientip.Client) string {
-	if c.key == nil {
-		c.warnings.check(r, client, nil)
-		return client.Key()
+// ask charges the checks, and fills in v. A PolicyLimiter turns them into a call
+// (limiter_call.go), which its backend takes to a store (store_backend.go).
+func (m *middleware) ask(ctx context.Context, checks []Check, v *verdict) (err error) {
+	if m.own == nil {
+		return m.askOtherLimiter(ctx, checks, v)
 	}
-	key := c.key.orFallback(r)
-	c.warnings.check(r, client, []Check{{Key: key}})
-	return key
-}
 
-// answer sets the headers for d, and reports whether the request may go on. If it
-// may not, it has been refused.
-func (c *config) answer(w http.ResponseWriter, r *http.Request, d *Decision, now int64, space *headerSpace) bool {
-	if d.Allowed && (c.headers == HeadersNone || d.Limit <= 0) {
-		return true
-	}
-	var h headerWriter
-	header, families := w.Header(), c.headers
-	if !d.Allowed && families != HeadersNone {
-		families |= familiesIn(header) // an outer layer's must not promise spare quota
-	}
-	h.open(header, families, d, space)
-	h.describe(families, d, now)
-	switch {
-	case d.Allowed:
-	case c.onRefusal == nil:
-		h.refuse(w, d)
-	default:
-		h.setRetryAfter(d)
-		c.onRefusal(w, r, *d)
-	}
-	return d.Allowed
-}
-
-// fail handles a limiter's error. Nothing that a client can cause fails open.
-func (m *middleware) fail(w http.ResponseWriter, r *http.Request, next http.Handler, checks []Check, d Decision, err error) {
-	status := 0
-	switch {
-	case errors.Is(err, ErrCostExceedsLimit):
-		m.answer(w, r, &Decision{Oversized: true, Policy: d.Policy, Limit: d.Limit}, 0, nil)
-		return
-	case errors.Is(err, ErrUnknownPolicy), errors.Is(err, ErrInvalidCost):
-		status = http.StatusInternalServerError
-	case r.Context().Err() != nil:
-		writeProblem(w, http.StatusServiceUnavailable)
-		return
-	case errors.Is(err, ErrUnavailable), errors.Is(err, context.Canceled):
-		status = http.StatusServiceUnavailable
-	}
-	if m.onError != nil {
-		m.onError(w, r, err)
-		return
-	}
-	if status == 0 {
-		m.logError(r.Context(), "ratelimit: the limiter failed, so requests are served unchecked", err, checks)
-		m.serveUncharged(w, r, next)
-	} else {
-		m.logError(r.Context(), "ratelimit: the limiter failed, so requests are turned away", err, checks)
-		writeProblem(w, status)
-	}
-}
-
-func (m *middleware) logError(ctx context.Context, message string, err error, checks []Check) {
-	m.errorLog.Do(func() {
-		keys := make([]string, len(checks))
-		for i := range checks {
-			keys[i] = checks[i].Key
+	set := m.own.policies.Load()
+	policies := m.bound.policiesIn(set)
+	if policies == nil {
+		policies, err = set.lookUp(make([]*compiledPolicy, 0, usualChecks), checks)
+		if err != nil {
+			return err
 		}
-		slog.ErrorContext(ctx, message, "error", withoutKeys(err, keys))
-	})
+	}
+
+	if m.reserves() {
+		v.reservation, err = m.own.reserve(ctx, set, checks, policies)
+		v.Decision = v.reservation.Decision
+		return err
+	}
+	v.decidedAt, err = m.own.allow(ctx, checks, policies, &v.Decision)
+	return err
+}
+
+// askOtherLimiter is ask for a Limiter of the user's own.
+func (m *middleware) askOtherLimiter(ctx context.Context, checks []Check, v *verdict) (err error) {
+	// Whatever crosses an interface goes to the heap, so a copy goes in its place.
+	copied := slices.Clone(checks)
+	if !m.reserves() {
+		v.Decision, err = m.limiter.Allow(ctx, copied...)
+		return err
+	}
+	v.reservation, err = m.limiter.(reserver).Reserve(ctx, copied...)
+	if v.reservation != nil {
+		v.Decision = v.reservation.Decision
+	}
+	return err
 }

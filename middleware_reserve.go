@@ -4,13 +4,17 @@ import (
 	"context"
 	"errors"
 	"net/http"
+
+	"github.com/ratelimit/ratelimit/internal/recorder"
 )
 
 // WithReservation lets the handler settle or refund the request's charge, through
 // [ReservationFrom]. The limiter must have a Reserve method, which is then called
 // instead of Allow.
 func WithReservation() Option {
-	return option("WithReservation", forRateLimit, func(c *config) { c.sharesReservation = true }).repeatable()
+	return option("WithReservation", forRateLimit, func(c *config) {
+		c.sharesReservation = true
+	}).repeatable()
 }
 
 // WithRefundIf refunds a request when refund is true for its response's status:
@@ -36,38 +40,54 @@ func ReservationFrom(ctx context.Context) *Reservation {
 	return reservation
 }
 
+// reserves reports whether a request's charge may be corrected afterwards.
+func (c *config) reserves() bool { return c.sharesReservation || c.refundIf != nil }
+
 type reserver interface {
 	Reserve(ctx context.Context, checks ...Check) (*Reservation, error)
 }
 
-// serveReserved serves a request that was allowed, skipped or let through by an error.
-func (m *middleware) serveReserved(w http.ResponseWriter, r *http.Request, next http.Handler, reservation *Reservation) {
+func (m *middleware) requireReserver() {
+	_, ok := m.limiter.(reserver)
+	m.require(ok, "WithReservation and WithRefundIf need a Reserve method, which %T lacks; use a *PolicyLimiter", m.limiter)
+}
+
+// serveUncharged serves a request that was skipped, or let through by an error. It gets
+// an empty reservation, so that a handler can always call Settle.
+func (h *limitedHandler) serveUncharged(w http.ResponseWriter, r *http.Request) {
+	if !h.sharesReservation {
+		h.next.ServeHTTP(w, r)
+		return
+	}
+	h.serveReserved(w, r, &Reservation{Decision: Decision{Allowed: true}})
+}
+
+// serveReserved serves a request whose charge the handler or its status may correct.
+func (h *limitedHandler) serveReserved(w http.ResponseWriter, r *http.Request, reservation *Reservation) {
 	ctx := r.Context()
-	if m.sharesReservation {
+	if h.sharesReservation {
 		reservation.outer = ReservationFrom(ctx)
 		original := r
 		r = r.WithContext(context.WithValue(ctx, reservationKey{}, reservation))
 		defer copyBack(original, r)
 	}
-	if m.refundIf == nil || reservation.policies == nil {
-		next.ServeHTTP(w, r)
+	if h.refundIf == nil || !reservation.wasAllowed() {
+		h.next.ServeHTTP(w, r)
 		return
 	}
-	recorder := &statusRecorder{ResponseWriter: w}
-	next.ServeHTTP(recorder, r)
-	// Under gin, handlers write past the recorder. Taking that for a 200 would refund
-	// every failed login.
-	if inner, knows := w.(interface{ Status() int }); knows {
-		recorder.record(inner.Status())
+
+	recording := &recorder.Writer{ResponseWriter: w}
+	h.next.ServeHTTP(recording, r)
+	status, known := recorder.Status(recording)
+	// A guesser who hangs up could make the handler fail with a status that is refunded.
+	if !known || disconnected(ctx) || !h.refundIf(status) {
+		return
 	}
-	recorder.record(http.StatusOK)
-	// A guesser that hangs up makes the handler fail with whatever status is refunded.
-	if !recorder.hijacked && !disconnected(ctx) && m.refundIf(recorder.status) {
-		if err := reservation.Refund(ctx); err != nil {
-			m.logError(ctx, "ratelimit: a refund failed", err, nil)
-		}
+	if err := reservation.Refund(ctx); err != nil {
+		h.logError(ctx, "ratelimit: a refund failed", err, nil)
 	}
 }
 
-// disconnected tells a client that has gone from a deadline of the server's own.
+// disconnected reports whether the client has gone. A deadline of the server's own
+// also ends the context, but with another error.
 func disconnected(ctx context.Context) bool { return errors.Is(ctx.Err(), context.Canceled) }

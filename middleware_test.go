@@ -2,13 +2,10 @@ package ratelimit_test
 
 import (
 	"context"
-	"encoding/json"
-	"errors"
 	"fmt"
 	"mime/multipart"
 	"net/http"
 	"net/http/httptest"
-	"net/netip"
 	"strings"
 	"testing"
 	"testing/synctest"
@@ -16,8 +13,6 @@ import (
 
 	"github.com/ratelimit/ratelimit"
 )
-
-const alice, bob = "203.0.113.7:1000", "203.0.113.8:1000"
 
 func TestACheapAndACostlyRoute(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
@@ -31,21 +26,6 @@ func TestACheapAndACostlyRoute(t *testing.T) {
 		time.Sleep(time.Second)
 		equal(t, "a second later", statuses(cheap, request(alice), 1), "200")
 	})
-}
-
-func TestTheRefusalIsAProblemDocument(t *testing.T) {
-	for name, want := range map[string]string{"api": "api", `a"b\`: `a"b\`, "\r\né": "????", "": "default"} {
-		w := httptest.NewRecorder()
-		ratelimit.Refuse(w, request(alice), Decision{Policy: name})
-		var problem struct {
-			Type     string
-			Status   int
-			Policies []string `json:"violated-policies"`
-		}
-		noError(t, json.Unmarshal(w.Body.Bytes(), &problem))
-		equal(t, "body", fmt.Sprint(problem), "{https://iana.org/assignments/http-problem-types#quota-exceeded 429 ["+want+"]}")
-		equal(t, "head", fmt.Sprint(w.Code, w.Header()), "429 map[Content-Type:[application/problem+json] Retry-After:[1]]")
-	}
 }
 
 func TestEmptyKeysFallBackToTheAddress(t *testing.T) {
@@ -79,100 +59,6 @@ func TestSkippedRequestsAreResolvedButNotLimited(t *testing.T) {
 	for client, want := range map[string]string{"203.0.113.1": "200 200", "203.0.113.2": "200 200", "203.0.113.3": "200 429"} {
 		equal(t, client, statuses(h, request("10.0.0.1:1", "X-Forwarded-For", client), 2), want)
 	}
-}
-
-func TestARefusalHandlerWritesTheBody(t *testing.T) {
-	h := ratelimit.Middleware(ratelimit.InMemory(ratelimit.PerHour(1)),
-		ratelimit.WithRefusalHandler(func(w http.ResponseWriter, _ *http.Request, d Decision) {
-			http.Error(w, d.Policy, http.StatusTeapot)
-		}))(okHandler)
-	serve(h, request(alice))
-	w := serve(h, request(alice))
-	equal(t, "response", fmt.Sprint(w.Code, " ", w.Header().Get("Retry-After"), " ", w.Body), "418 3600 default\n")
-}
-
-func TestLimiterErrors(t *testing.T) {
-	const key = "s3\"cret"
-	wrapped := func(err error) error { return fmt.Errorf("for %s and %q: %w", key, key, err) }
-	for _, c := range []struct {
-		err                     error
-		cancelled               bool
-		status, withErrorAnswer int
-	}{
-		{errors.New("down"), false, 200, 418},
-		{context.DeadlineExceeded, false, 200, 418},
-		{errors.New("down"), true, 503, 503},
-		{context.Canceled, false, 503, 418},
-		{ratelimit.ErrCostExceedsLimit, false, 429, 429},
-		{ratelimit.ErrUnknownPolicy, false, 500, 418},
-		{ratelimit.ErrInvalidCost, false, 500, 418},
-		{ratelimit.ErrUnavailable, false, 503, 418},
-	} {
-		t.Run(fmt.Sprint(c.err, c.cancelled), func(t *testing.T) {
-			log := captureLog(t)
-			failing := limiterFunc(func(context.Context, ...Check) (Decision, error) { return Decision{Allowed: true}, wrapped(c.err) })
-			ctx, cancel := context.WithCancel(t.Context())
-			defer cancel()
-			if c.cancelled {
-				cancel()
-			}
-			r, served := request(alice).WithContext(ctx), false
-			byKey := ratelimit.WithChecks(func(*http.Request) []Check { return []Check{{Key: key[:2]}, {Key: key}} })
-			h := ratelimit.Middleware(failing, byKey)(http.HandlerFunc(func(http.ResponseWriter, *http.Request) { served = true }))
-			serve(h, r)
-			w := serve(h, r)
-			equal(t, "status", w.Code, c.status)
-			equal(t, "served", served, c.status == 200)
-			equal(t, "Retry-After", w.Header().Get("Retry-After"), "")
-			equal(t, "lines logged", log.lines() == 1, c.withErrorAnswer == 418)
-			equal(t, "the key leaks", strings.Contains(log.String()+w.Body.String(), "cret"), false)
-
-			teapot := ratelimit.WithErrorHandler(func(w http.ResponseWriter, _ *http.Request, _ error) { w.WriteHeader(http.StatusTeapot) })
-			equal(t, "with an error handler", serve(ratelimit.Middleware(failing, teapot)(okHandler), r).Code, c.withErrorAnswer)
-		})
-	}
-}
-
-func TestAShortKeyDoesNotGarbleTheLog(t *testing.T) {
-	log := captureLog(t)
-	failing := limiterFunc(func(context.Context, ...Check) (Decision, error) { return Decision{}, errors.New("bad data at rl:a") })
-	serve(ratelimit.Middleware(failing, ratelimit.WithKeyFunc(func(*http.Request) string { return "a" }))(okHandler), request(alice))
-	mentions(t, log, "bad data at rl:key_ca978112ca1b")
-}
-
-func TestNonsensePanicsAtConstruction(t *testing.T) {
-	l := ratelimit.InMemory(ratelimit.PerHour(1))
-	checks := ratelimit.WithChecks(func(*http.Request) []Check { return nil })
-	for want, opts := range map[string][]ratelimit.Option{
-		"WithKeyFunc: the function is nil":        {ratelimit.WithKeyFunc(nil)},
-		"WithChecks: the function is nil":         {ratelimit.WithChecks(nil)},
-		"WithSkip: the function is nil":           {ratelimit.WithSkip(nil)},
-		"WithRefusalHandler: the function is nil": {ratelimit.WithRefusalHandler(nil)},
-		"WithErrorHandler: the function is nil":   {ratelimit.WithErrorHandler(nil)},
-		"zero value":                              {{}},
-		`unknown policy "typo"`:                   {ratelimit.WithPolicy("typo")},
-		"from 1 to 256 names":                     {ratelimit.WithPolicy()},
-		"listed twice":                            {ratelimit.WithPolicy("", "Default")},
-		"WithChecks replaces":                     {ratelimit.WithPolicy("default"), checks},
-		"set Key and Policy":                      {checks, ratelimit.WithKeyFunc(ratelimit.IPKeyFunc)},
-		"WithHeaders(8)":                          {ratelimit.WithHeaders(8)},
-		"WithIPv6Prefix is given twice":           {ratelimit.WithIPv6Prefix(48), ratelimit.WithIPv6Prefix(56)},
-		"WithIPv6Prefix(0)":                       {ratelimit.WithIPv6Prefix(0)},
-		"WithTrustedHops(0)":                      {ratelimit.WithTrustedHops(0)},
-		"not a valid prefix":                      {ratelimit.WithTrustedProxies(netip.Prefix{})},
-		"add WithTrustedProxies":                  {ratelimit.WithClientIPHeader("X-Real-IP")},
-		"not a header name":                       {ratelimit.WithClientIPHeader("X-Real-IP:"), trusting("::1")},
-		"use WithTrustedHops(1)":                  {ratelimit.WithClientIPHeader("X-Real-IP"), ratelimit.WithTrustedHops(2)},
-	} {
-		mentions(t, panicOf(func() { ratelimit.Middleware(l, opts...) }), want)
-	}
-	mentions(t, panicOf(func() { ratelimit.Middleware((*ratelimit.PolicyLimiter)(nil)) }), "limiter is nil")
-	mentions(t, panicOf(func() { ratelimit.Middleware(l)(nil) }), "handler is nil")
-	mentions(t, panicOf(func() { ratelimit.Middleware(newLimiter(t, Policies{"api": ratelimit.PerHour(1)})) }), `unknown policy "default"`)
-	mentions(t, panicOf(func() {
-		ratelimit.Middleware(newLimiter(t, parse(t, "a=1/s; a.b=1/s")), ratelimit.WithPolicy("a", "a.b"))
-	}), "plans of one policy")
-	mentions(t, panicOf(func() { ratelimit.ResolveClientIP(checks) }), "WithChecks doesn't apply")
 }
 
 func TestOuterLayersAndTheHandlerLoseNothing(t *testing.T) {
@@ -214,4 +100,12 @@ func FuzzAnyRequestGetsADecision(f *testing.F) {
 		r.Method, r.URL.Path = method, path
 		equal(t, "statuses", statuses(h, r, 2), "200 429")
 	})
+}
+
+func TestTheMiddlewareFollowsSetPolicies(t *testing.T) {
+	l := ratelimit.InMemory(ratelimit.PerHour(1))
+	h := ratelimit.Middleware(l)(okHandler)
+	equal(t, "before", statuses(h, request(alice), 2), "200 429")
+	noError(t, l.SetPolicies(parse(t, "default = 3/hour")))
+	equal(t, "after", statuses(h, request(alice), 3), "200 200 429")
 }

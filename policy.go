@@ -1,8 +1,7 @@
 package ratelimit
 
 import (
-	"errors"
-	"fmt"
+	"strconv"
 	"time"
 
 	"golang.org/x/time/rate"
@@ -47,6 +46,9 @@ const (
 	AlgorithmMonthly = Algorithm(driver.Monthly) // Monthly
 )
 
+// String returns "bucket", "fixed", "sliding" or "monthly".
+func (a Algorithm) String() string { return driver.Algorithm(a).String() }
+
 // A FailMode is what a [Policy] does while its store is failing. Of several
 // checks, the strictest mode applies to all.
 type FailMode uint8
@@ -59,6 +61,31 @@ const (
 	// FailClosed returns ErrUnavailable.
 	FailClosed
 )
+
+// String returns "fail-local", "fail-open" or "fail-closed", as in a policy's text.
+func (m FailMode) String() string {
+	switch m {
+	case FailLocal:
+		return "fail-local"
+	case FailOpen:
+		return "fail-open"
+	case FailClosed:
+		return "fail-closed"
+	}
+	return "FailMode(" + strconv.Itoa(int(m)) + ")"
+}
+
+// stricter returns the mode that lets less through.
+func stricter(a, b FailMode) FailMode {
+	switch {
+	case a == FailClosed || b == FailClosed:
+		return FailClosed
+	case a == FailLocal || b == FailLocal:
+		return FailLocal
+	default:
+		return FailOpen
+	}
+}
 
 // PerSecond is Per(n, time.Second).
 func PerSecond(n int) Policy { return Per(n, time.Second) }
@@ -74,11 +101,21 @@ func PerHour(n int) Policy { return Per(n, time.Hour) }
 // A bucket starts full, so Per(1000, 24*time.Hour) admits up to 1,999 on the
 // first day. For a quota, use [FixedWindow], [SlidingWindow] or [Monthly].
 func Per(n int, period time.Duration) Policy {
-	if period < time.Millisecond && period%time.Microsecond != 0 && (n > 1 || period >= 10) {
-		// Per(100, 60) means seconds. As nanoseconds it would limit nothing.
+	if lacksUnit(n, period) {
+		// A bucket with a Period is invalid, and its error asks about the unit.
 		return Policy{Burst: n, Period: period}
 	}
 	return Policy{Rate: ratePer(float64(n), period), Burst: n}
+}
+
+// lacksUnit reports whether a period is probably a bare number, as in Per(100, 60).
+// Taken as nanoseconds, it would limit nothing.
+func lacksUnit(n int, period time.Duration) bool {
+	if period >= time.Millisecond || period%time.Microsecond == 0 {
+		return false
+	}
+	// Per(1, time.Nanosecond) and the like are ways to write a very high rate.
+	return n > 1 || period >= 10*time.Nanosecond
 }
 
 // ratePer rounds once, so that equal fractions give equal rates.
@@ -109,89 +146,3 @@ func SlidingWindow(n int, period time.Duration) Policy {
 func Monthly(n int) Policy { return Policy{Algorithm: AlgorithmMonthly, Burst: n} }
 
 func (p Policy) unlimited() bool { return p.Rate >= rate.Inf }
-
-func (p Policy) validate() error {
-	switch {
-	case p.Algorithm > AlgorithmMonthly:
-		return fmt.Errorf("algorithm %d is unknown; use one of the Algorithm constants", p.Algorithm)
-	case p.OnStoreError > FailClosed:
-		return fmt.Errorf("OnStoreError %d is unknown; use FailLocal, FailOpen or FailClosed", p.OnStoreError)
-	case p.Cost < 0:
-		return fmt.Errorf("cost %d is negative; use 0 for one token a request", p.Cost)
-	}
-	if p.Lockout != 0 {
-		if err := validateSpan("lockout", p.Lockout); err != nil {
-			return err
-		}
-	}
-	if p.unlimited() {
-		return nil
-	}
-	if err := p.validateAlgorithm(); err != nil {
-		return err
-	}
-	switch {
-	case p.Burst < 1:
-		return fmt.Errorf("burst %d admits nothing; use at least 1", p.Burst)
-	case int64(p.Burst) > driver.MaxLimit:
-		return fmt.Errorf("burst %d is above 2^40; count in larger units, or use rate.Inf for no limit", p.Burst)
-	case p.Cost > p.Burst:
-		return fmt.Errorf("cost %d is above burst %d, so nothing could pass; lower the cost or raise the burst", p.Cost, p.Burst)
-	}
-	return nil
-}
-
-func (p Policy) validateAlgorithm() error {
-	switch {
-	case p.Algorithm == AlgorithmBucket:
-		return p.validateBucket()
-	case p.Rate != 0:
-		return errors.New("a window has no rate; leave Rate 0, or use Per for a bucket")
-	case p.Algorithm == AlgorithmMonthly && p.Period != 0:
-		return errors.New("a calendar month has no period; leave Period 0, or use FixedWindow")
-	case p.Algorithm == AlgorithmMonthly:
-		return nil
-	case p.Algorithm == AlgorithmSliding && p.Burst > driver.MaxSlidingLimit:
-		return fmt.Errorf("a sliding window counts to 2^31-1, not %d; count in larger units, or use a fixed window", p.Burst)
-	}
-	return validateSpan("period", p.Period)
-}
-
-func (p Policy) validateBucket() error {
-	switch {
-	case p.Period != 0 && p.Rate == 0 && p.Period%time.Microsecond != 0:
-		return validateSpan("period", p.Period)
-	case p.Period != 0:
-		return errors.New("a bucket has no period; leave Period 0, or use FixedWindow or SlidingWindow")
-	case !(p.Rate > 0):
-		return fmt.Errorf("rate %v is not positive; use a count and a period above 0, or rate.Inf for no limit", p.Rate)
-	case p.Rate > driver.MaxRate:
-		return fmt.Errorf("rate %v is above 10^12 a second; use rate.Inf for no limit", p.Rate)
-	case float64(p.Burst)/float64(p.Rate) > driver.MaxSpan.Seconds():
-		return fmt.Errorf("burst %d would take over 100 years to refill; raise the rate or lower the burst", p.Burst)
-	}
-	return nil
-}
-
-func validateSpan(what string, d time.Duration) error {
-	if d <= 0 || d > driver.MaxSpan || d%time.Microsecond != 0 {
-		return fmt.Errorf("%s %v is out of range; use whole microseconds, above 0 and up to 100 years (is a unit such as time.Second missing?)", what, d)
-	}
-	return nil
-}
-
-// rule compiles a valid policy; an unlimited one has no rule.
-func (p Policy) rule(name, label string) *driver.Rule {
-	if p.unlimited() {
-		return nil
-	}
-	rule := driver.Rule{
-		Name: name, Label: label, Algorithm: driver.Algorithm(p.Algorithm),
-		Limit: int64(p.Burst), Cost: int64(max(p.Cost, 1)),
-		Period: p.Period, Lockout: p.Lockout, DryRun: p.DryRun,
-	}
-	if p.Algorithm == AlgorithmBucket {
-		rule.Tokens, rule.Period = driver.Fraction(float64(p.Rate))
-	}
-	return rule.Compile()
-}

@@ -9,7 +9,7 @@ import (
 	"strings"
 	"time"
 
-	"github.com/ratelimit/ratelimit/driver"
+	"github.com/ratelimit/ratelimit/internal/meter"
 )
 
 // String returns the policies one a line, sorted by name. [ParsePolicies] reads the
@@ -49,11 +49,8 @@ func (p Policy) String() string {
 		text += " dry-run"
 	}
 	// FailLocal is the default, and is left out.
-	switch p.OnStoreError {
-	case FailOpen:
-		text += " fail-open"
-	case FailClosed:
-		text += " fail-closed"
+	if p.OnStoreError != FailLocal {
+		text += " " + p.OnStoreError.String()
 	}
 	return text
 }
@@ -91,7 +88,7 @@ func (p Policy) formatBucket() string {
 func (p Policy) plainestRate() (count float64, period time.Duration) {
 	for _, period := range p.likelyPeriods() {
 		count := math.Round(float64(p.Rate) * period.Seconds())
-		canBeParsed := count <= driver.MaxLimit && period <= driver.MaxSpan
+		canBeParsed := count <= meter.MaxLimit && period <= meter.MaxSpan
 		if canBeParsed && ratePer(count, period) == p.Rate {
 			return count, period
 		}
@@ -116,7 +113,7 @@ func (p Policy) likelyPeriods() []time.Duration {
 
 	// The last resort is the rate as a fraction, such as "7/11s", if its count is short.
 	const maxShortCount = 999
-	if count, period := driver.Fraction(float64(p.Rate)); count <= maxShortCount {
+	if count, period := meter.Fraction(float64(p.Rate)); count <= maxShortCount {
 		periods = append(periods, period)
 	}
 	return periods
@@ -165,7 +162,7 @@ var printedUnits = []struct {
 func formatDuration(d time.Duration) string {
 	for _, unit := range printedUnits {
 		n := int64(d / unit.length)
-		if d%unit.length == 0 && n <= driver.MaxLimit {
+		if d%unit.length == 0 && n <= meter.MaxLimit {
 			return strconv.FormatInt(n, 10) + unit.symbol
 		}
 	}

@@ -8,7 +8,7 @@ import (
 
 	"golang.org/x/time/rate"
 
-	"github.com/ratelimit/ratelimit/driver"
+	"github.com/ratelimit/ratelimit/internal/meter"
 )
 
 // parsePolicy reads and validates one policy, which has this grammar:
@@ -123,7 +123,7 @@ func parseFractionalCount(word string) (count float64, ok bool) {
 		return 0, false
 	}
 	count, err := strconv.ParseFloat(word, 64)
-	if err != nil || count > driver.MaxRate {
+	if err != nil || count > meter.MaxRate {
 		return 0, false
 	}
 	return count, true
@@ -265,7 +265,7 @@ func (p *policyParser) duration() (time.Duration, error) {
 			return 0, p.words.errorHere(`units must get smaller, as in "1h30m"; is a word such as "lockout" missing?`)
 		}
 		// This divides, because multiplying n by the unit could overflow.
-		if time.Duration(n) > (driver.MaxSpan-total)/unit {
+		if time.Duration(n) > (meter.MaxSpan-total)/unit {
 			return 0, p.words.errorHere("that is over 100 years")
 		}
 		p.words.advance()
@@ -289,7 +289,7 @@ func (p *policyParser) numberOrOne() (int, error) {
 // number reads a whole number that is at least 1.
 func (p *policyParser) number() (int, error) {
 	n, err := strconv.Atoi(p.words.word)
-	if err != nil || n < 1 || int64(n) > driver.MaxLimit {
+	if err != nil || n < 1 || int64(n) > meter.MaxLimit {
 		return 0, p.words.errorHere("expected a whole number from 1 to 2^40, in digits alone")
 	}
 	p.words.advance()

@@ -4,36 +4,30 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
+	"iter"
 	"maps"
 	"slices"
 	"strings"
-
-	"github.com/ratelimit/ratelimit/driver"
 )
 
 const (
 	defaultPolicy = "default"
-	maxNameLength = 128
+
+	// maxNamesInError is how many names an error about an unknown one suggests.
+	maxNamesInError = 20
 )
 
 // A policySet is Policies, checked and compiled. It never changes.
 type policySet struct {
 	source    Policies
 	families  map[string]*policyFamily // by lower-case name
-	byDefault *policyFamily
+	byDefault *policyFamily            // spares the usual check a look-up; may be nil
 }
 
-// A policyFamily is the policies that share usage: "name" and each "name.plan".
+// A policyFamily is what one Check.Policy can select: "name" and each "name.plan".
 type policyFamily struct {
-	base  *compiledPolicy // nil if there are only plans
-	plans map[string]*compiledPolicy
-}
-
-type compiledPolicy struct {
-	name         string // that usage belongs to
-	label        string
-	rule         *driver.Rule // nil if unlimited
-	onStoreError FailMode
+	base  *compiledPolicy            // nil if there are only plans
+	plans map[string]*compiledPolicy // by lower-case plan
 }
 
 func compilePolicies(policies Policies) (*policySet, error) {
@@ -41,6 +35,7 @@ func compilePolicies(policies Policies) (*policySet, error) {
 		return nil, errors.New(`ratelimit: no policies; pass at least one, such as Policies{"default": PerMinute(100)}`)
 	}
 	set := &policySet{source: maps.Clone(policies), families: map[string]*policyFamily{}}
+	// This order adds each policy before its plans.
 	for _, label := range slices.SortedFunc(maps.Keys(policies), shorterFirst) {
 		if err := set.add(label, policies[label]); err != nil {
 			return nil, fmt.Errorf("ratelimit: policy %.128q: %w", label, err)
@@ -51,9 +46,12 @@ func compilePolicies(policies Policies) (*policySet, error) {
 	return set, nil
 }
 
-func shorterFirst(a, b string) int { return cmp.Or(cmp.Compare(len(a), len(b)), cmp.Compare(a, b)) }
+func shorterFirst(a, b string) int {
+	return cmp.Or(cmp.Compare(len(a), len(b)), cmp.Compare(a, b))
+}
 
-// add needs a policy to be added before its plans.
+// add makes a policy reachable by its full name, and as a plan of whatever stands
+// before each of its dots.
 func (set *policySet) add(label string, policy Policy) error {
 	if err := validateName(label); err != nil {
 		return err
@@ -61,58 +59,29 @@ func (set *policySet) add(label string, policy Policy) error {
 	if err := policy.validate(); err != nil {
 		return err
 	}
-	full := strings.ToLower(label)
-	if twin := set.family(full).base; twin != nil {
+	fullName := strings.ToLower(label)
+	if twin := set.family(fullName).base; twin != nil {
 		return fmt.Errorf("it differs from %q only in letter case; remove one", twin.label)
 	}
-	// "a.b" is a plan of "a" however it is reached, as long as there is an "a".
-	var owner string
-	compile := func(name string) *compiledPolicy {
-		name = cmp.Or(owner, name)
-		return &compiledPolicy{name, label, policy.rule(name, label), policy.OnStoreError}
-	}
-	for i := range full {
-		if full[i] == '.' && i > 0 {
-			family := set.family(full[:i])
-			if family.base != nil {
-				owner = family.base.name
-			}
-			family.plans[full[i+1:]] = compile(full[:i])
+
+	// Where there is a policy "a", the usage of "a.b" belongs to "a" however it is reached.
+	owner := ""
+	for dot := 1; dot < len(fullName); dot++ {
+		if fullName[dot] != '.' {
+			continue
 		}
+		name, plan := fullName[:dot], fullName[dot+1:]
+		family := set.family(name)
+		if family.base != nil {
+			owner = family.base.name
+		}
+		family.plans[plan] = policy.compile(cmp.Or(owner, name), label)
 	}
-	set.family(full).base = compile(full)
+	set.family(fullName).base = policy.compile(cmp.Or(owner, fullName), label)
 	return nil
 }
 
-// separateDryRuns gives a dry run a state of its own where it would share one with
-// a plan that is enforced, and so change that plan's decisions.
-func (set *policySet) separateDryRuns() {
-	var dryRuns []*compiledPolicy
-	enforced := map[string]bool{}
-	for _, family := range set.families {
-		for _, policy := range append(slices.Collect(maps.Values(family.plans)), family.base) {
-			switch {
-			case policy == nil || policy.rule == nil:
-			case policy.rule.DryRun:
-				dryRuns = append(dryRuns, policy)
-			default:
-				enforced[policy.name] = true
-			}
-		}
-	}
-	for _, policy := range dryRuns {
-		if enforced[policy.name] {
-			policy.rule = set.source[policy.label].rule(policy.name+"#"+strings.ToLower(policy.label), policy.label)
-		}
-	}
-}
-
-// ownerOf returns the compiledPolicy.name of a rule, whether or not it was separated.
-func ownerOf(rule *driver.Rule) string {
-	name, _, _ := strings.Cut(rule.Name, "#")
-	return name
-}
-
+// family returns the family of a name, which it adds if there is none.
 func (set *policySet) family(name string) *policyFamily {
 	if set.families[name] == nil {
 		set.families[name] = &policyFamily{plans: map[string]*compiledPolicy{}}
@@ -120,31 +89,65 @@ func (set *policySet) family(name string) *policyFamily {
 	return set.families[name]
 }
 
-// validateName keeps names fit for response headers, metric labels and logs.
-func validateName(name string) error {
-	switch {
-	case name == "":
-		return errors.New(`the name is empty; use "default"`)
-	case len(name) > maxNameLength || strings.ContainsFunc(name, isUnprintable) || strings.ContainsAny(name, "#;="):
-		return errors.New(`use a name of at most 128 printable ASCII characters, with no "#", ";" or "="`)
+// separateDryRuns keeps a dry run from sharing a state with a plan that is enforced,
+// where it would change that plan's decisions.
+func (set *policySet) separateDryRuns() {
+	enforced := map[string]bool{}
+	for policy := range set.all() {
+		if policy.isEnforced() {
+			enforced[policy.name] = true
+		}
 	}
-	return nil
+	for policy := range set.all() {
+		if policy.isDryRun() && enforced[policy.name] {
+			policy.countApart()
+		}
+	}
 }
 
-func isUnprintable(r rune) bool { return r < ' ' || r > '~' }
+// all yields the base and the plans of every family.
+func (set *policySet) all() iter.Seq[*compiledPolicy] {
+	return func(yield func(*compiledPolicy) bool) {
+		for _, family := range set.families {
+			if family.base != nil && !yield(family.base) {
+				return
+			}
+			for _, plan := range family.plans {
+				if !yield(plan) {
+					return
+				}
+			}
+		}
+	}
+}
 
-// find returns the policy that a check selects, or nil.
-func (set *policySet) find(check *Check) *compiledPolicy {
+// lookUp appends the policy of each check to policies.
+func (set *policySet) lookUp(policies []*compiledPolicy, checks []Check) ([]*compiledPolicy, error) {
+	if len(checks) > maxChecks {
+		return nil, tooManyChecksError(len(checks))
+	}
+	for i := range checks {
+		policy := set.find(checks[i].Policy, checks[i].Plan)
+		if policy == nil {
+			return nil, set.unknownPolicyError(checks[i].Policy)
+		}
+		policies = append(policies, policy)
+	}
+	return policies, nil
+}
+
+// find returns the policy that a name and a plan select, or nil.
+func (set *policySet) find(name, plan string) *compiledPolicy {
 	family := set.byDefault
-	if check.Policy != "" && check.Policy != defaultPolicy {
-		family = findAnyCase(set.families, check.Policy)
+	if name != "" && name != defaultPolicy {
+		family = findAnyCase(set.families, name)
 	}
 	if family == nil {
 		return nil
 	}
-	if check.Plan != "" {
-		if plan := findAnyCase(family.plans, check.Plan); plan != nil {
-			return plan
+	if plan != "" {
+		if policy := findAnyCase(family.plans, plan); policy != nil {
+			return policy
 		}
 	}
 	return family.base
@@ -158,8 +161,21 @@ func findAnyCase[T any](byLowerName map[string]*T, name string) *T {
 	return found
 }
 
-func (set *policySet) unknown(name string) error {
-	name = cmp.Or(name, defaultPolicy)
+// usageName returns the name that usage belongs to when a check names this policy.
+func (set *policySet) usageName(policy string) string {
+	if found := set.find(policy, ""); found != nil {
+		return found.name
+	}
+	return strings.ToLower(cmp.Or(policy, defaultPolicy))
+}
+
+func tooManyChecksError(n int) error {
+	return fmt.Errorf("%w: %d checks in one call; the most is %d", ErrInvalidCost, n, maxChecks)
+}
+
+func (set *policySet) unknownPolicyError(name string) error {
 	names := slices.Sorted(maps.Keys(set.source))
-	return fmt.Errorf("%w %.128q; give it to NewLimiter, or use one of %q", ErrUnknownPolicy, name, names[:min(len(names), 20)])
+	names = names[:min(len(names), maxNamesInError)]
+	return fmt.Errorf("%w %.128q; give it to NewLimiter, or use one of %q",
+		ErrUnknownPolicy, cmp.Or(name, defaultPolicy), names)
 }

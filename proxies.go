@@ -4,11 +4,8 @@ import (
 	"fmt"
 	"net/http"
 	"net/netip"
-	"strings"
-	"unicode"
 
 	"github.com/ratelimit/ratelimit/internal/clientip"
-	"github.com/ratelimit/ratelimit/internal/textfile"
 )
 
 // WithTrustedProxies names your own proxies. When the peer is one of them, the
@@ -35,7 +32,9 @@ func WithTrustedHops(n int) Option {
 
 // WithTrustedUnixSocket trusts a peer on a unix socket as a proxy.
 func WithTrustedUnixSocket() Option {
-	return option("WithTrustedUnixSocket", forClientIP, func(c *config) { c.resolver.UnixSocket = true }).repeatable()
+	return option("WithTrustedUnixSocket", forClientIP, func(c *config) {
+		c.resolver.UnixSocket = true
+	}).repeatable()
 }
 
 // WithClientIPHeader reads the named header instead of X-Forwarded-For. Forwarded
@@ -65,11 +64,17 @@ func FromNetworks(prefixes ...netip.Prefix) func(*http.Request) bool {
 	networks := mustMakeSet("FromNetworks", prefixes)
 	return func(r *http.Request) bool {
 		client := clientip.Of(r, new(clientip.Client))
-		if !networks.Contains(client.Addr) || client.Stop.FellBack() {
+		if !networks.Contains(client.Addr) {
 			return false
 		}
-		return client.Stop != clientip.UntrustedPeer || !client.Resolver.IsForwarded(r.Header)
+		return !client.Stop.FellBack() && !isUnlistedProxy(r, client)
 	}
+}
+
+// isUnlistedProxy reports whether the client is a peer that sent forwarding headers
+// though it isn't trusted.
+func isUnlistedProxy(r *http.Request, client *clientip.Client) bool {
+	return client.Stop == clientip.UntrustedPeer && client.Resolver.IsForwarded(r.Header)
 }
 
 func mustMakeSet(caller string, prefixes []netip.Prefix) *clientip.Set {
@@ -78,52 +83,4 @@ func mustMakeSet(caller string, prefixes []netip.Prefix) *clientip.Set {
 		panic(fmt.Sprintf("ratelimit: %s: %v", caller, err))
 	}
 	return set
-}
-
-// PrivateNetworks returns the private (RFC 1918 and RFC 4193) and loopback
-// ranges. Trusting them all lets any client inside them forge its address.
-func PrivateNetworks() []netip.Prefix {
-	return MustParsePrefixes("10.0.0.0/8 172.16.0.0/12 192.168.0.0/16 127.0.0.0/8 fc00::/7 ::1")
-}
-
-// ParsePrefixes reads CIDR ranges and bare addresses. Each value may be a whole
-// list, such as an environment variable or a file: commas, semicolons, white space
-// and quotes separate entries, and "#" starts a comment.
-func ParsePrefixes(values ...string) ([]netip.Prefix, error) {
-	var prefixes []netip.Prefix
-	for _, value := range values {
-		for number, line := range textfile.Lines(value) {
-			for entry := range strings.FieldsFuncSeq(line, separatesPrefixes) {
-				prefix, err := parsePrefix(entry)
-				if err != nil {
-					return nil, fmt.Errorf("ratelimit: line %d: %.64q: %w", number, entry, err)
-				}
-				prefixes = append(prefixes, prefix)
-			}
-		}
-	}
-	return prefixes, nil
-}
-
-// MustParsePrefixes is [ParsePrefixes], but panics on a bad entry.
-func MustParsePrefixes(values ...string) []netip.Prefix {
-	prefixes, err := ParsePrefixes(values...)
-	if err != nil {
-		panic(err.Error())
-	}
-	return prefixes
-}
-
-func separatesPrefixes(r rune) bool { return unicode.IsSpace(r) || strings.ContainsRune(`,;"'`, r) }
-
-func parsePrefix(entry string) (netip.Prefix, error) {
-	host, bits, isRange := strings.Cut(entry, "/")
-	// A failure leaves an invalid prefix, which Normalize explains.
-	addr, _ := clientip.Parse(host)
-	prefix := netip.PrefixFrom(addr, addr.BitLen())
-	if isRange {
-		host, _, _ = strings.Cut(strings.Trim(host, "[]"), "%")
-		prefix, _ = netip.ParsePrefix(host + "/" + bits)
-	}
-	return clientip.Normalize(prefix)
 }

@@ -1,16 +1,3 @@
-// Package ratelimit is net/http middleware that limits requests by client IP or
-// any other key, exactly, in one process or across a fleet.
-//
-// The simple case is one line:
-//
-//	handler := ratelimit.Middleware(ratelimit.InMemory(ratelimit.PerMinute(100)))(mux)
-//
-// A request flows one way. [Middleware] resolves the client's address (behind a
-// proxy, see [WithTrustedProxies]), a [KeyFunc] names who is asking, and a
-// [Limiter] turns each [Check] into a [Decision]. [PolicyLimiter] is the Limiter
-// that applies named [Policies] and keeps usage in a [Store].
-//
-// There is no clock to inject: test with testing/synctest.
 package ratelimit
 
 import (

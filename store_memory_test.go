@@ -1,6 +1,7 @@
 package ratelimit_test
 
 import (
+	"errors"
 	"fmt"
 	"runtime"
 	"strconv"
@@ -13,24 +14,12 @@ import (
 	"golang.org/x/time/rate"
 
 	"github.com/ratelimit/ratelimit"
+	"github.com/ratelimit/ratelimit/driver"
 	"github.com/ratelimit/ratelimit/storetest"
 )
 
 func TestMemoryStoreConforms(t *testing.T) {
 	storetest.RunSynctest(t, func(*testing.T) ratelimit.Store { return ratelimit.NewMemoryStore() })
-}
-
-func withMemory(t testing.TB, policies Policies, opts ...ratelimit.MemoryOption) (*ratelimit.PolicyLimiter, *ratelimit.MemoryStore) {
-	store := ratelimit.NewMemoryStore(opts...)
-	return newLimiter(t, policies, ratelimit.WithStore(store)), store
-}
-
-func flood(t testing.TB, l ratelimit.Limiter, keys int, check Check) {
-	prefix := check.Key
-	for i := range keys {
-		check.Key = prefix + strconv.Itoa(i)
-		allow(t, l, check)
-	}
 }
 
 func TestIdleKeysAreSweptWithoutBeingAsked(t *testing.T) {
@@ -90,54 +79,6 @@ func TestAHundredADayThroughAnyAmountOfSweeping(t *testing.T) {
 	})
 }
 
-func TestLimitedClientsOutlastAFlood(t *testing.T) {
-	for _, maxKeys := range []int{10, 1000} {
-		for name, c := range map[string]struct{ limited, flood Policy }{
-			"the same policy":               {ratelimit.PerHour(10), ratelimit.PerHour(10)},
-			"a flood that spends more":      {ratelimit.PerHour(2), Policy{Rate: 1, Burst: 100, Cost: 50}},
-			"a flood that spends its burst": {ratelimit.PerHour(1), ratelimit.PerHour(1)},
-		} {
-			inBubble(t, fmt.Sprint(name, ", cap ", maxKeys), func(t *testing.T) {
-				l, store := withMemory(t, Policies{"default": c.limited, "flood": c.flood}, ratelimit.WithMaxKeys(maxKeys))
-				for range c.limited.Burst + 1 {
-					flood(t, l, maxKeys/2, Check{Key: "limited"})
-				}
-				flood(t, l, 25*maxKeys, Check{Policy: "flood"})
-				for i := range maxKeys / 2 {
-					equal(t, "a limited client is allowed", peek(t, l, Check{Key: fmt.Sprint("limited", i)}).Allowed, false)
-				}
-				equal(t, "keys", store.Size(), maxKeys)
-				equal(t, "evictions", int(store.Evictions()), 25*maxKeys-maxKeys/2)
-				time.Sleep(2 * time.Hour)
-				equal(t, "keys once idle", store.Size(), 0)
-			})
-		}
-	}
-}
-
-func TestEvictionTakesWhoHasSpentLeast(t *testing.T) {
-	synctest.Test(t, func(t *testing.T) {
-		l, _ := withMemory(t, Policies{"default": ratelimit.PerHour(10)}, ratelimit.WithMaxKeys(100))
-		allow(t, l, Check{Key: "heavy", Cost: 5})
-		flood(t, l, 2500, Check{})
-		noError(t, l.SetPolicies(parse(t, "default = 10/hour; trial = 9/day dry-run cost 9")))
-		flood(t, l, 2500, Check{Policy: "trial"})
-		equal(t, "remaining", peek(t, l, Check{Key: "heavy"}).Remaining, 5)
-	})
-}
-
-func TestOldRefusalsDoNotOutrankAKeyWithNothingLeft(t *testing.T) {
-	synctest.Test(t, func(t *testing.T) {
-		l, _ := withMemory(t, Policies{"default": ratelimit.Per(100, day)}, ratelimit.WithMaxKeys(100))
-		flood(t, l, 99, Check{Cost: 100})
-		flood(t, l, 99, Check{})
-		time.Sleep(6 * time.Hour)
-		allow(t, l, Check{Key: "empty", Cost: 100})
-		flood(t, l, 2500, Check{Key: "new"})
-		equal(t, "remaining", peek(t, l, Check{Key: "empty"}).Remaining, 0)
-	})
-}
-
 func TestResettingManyKeysAtOnceLeavesTheirNeighbours(t *testing.T) {
 	l, store := withMemory(t, Policies{"default": ratelimit.PerHour(1)}, ratelimit.WithMaxKeys(400)) // one shard
 	flood(t, l, 200, Check{Key: "kept"})
@@ -151,13 +92,6 @@ func TestResettingManyKeysAtOnceLeavesTheirNeighbours(t *testing.T) {
 	for _, check := range checks {
 		equal(t, "reset, and kept", fmt.Sprint(peek(t, l, check).Remaining, peek(t, l, Check{Key: "kept" + check.Key}).Remaining), "1 0")
 	}
-}
-
-func liveHeap() int {
-	var stats runtime.MemStats
-	runtime.GC()
-	runtime.ReadMemStats(&stats)
-	return int(stats.HeapAlloc)
 }
 
 func TestMemoryStartsSmallIgnoresKeyLengthAndShrinks(t *testing.T) {
@@ -184,4 +118,8 @@ func TestAStoreThatNobodyUsesIsCollected(t *testing.T) {
 	ref := weak.Make(store)
 	runtime.GC()
 	equal(t, "collected while its sweeper is armed", ref.Value() == nil, true)
+}
+
+func TestMemoryStoreRefusesAnUnknownAction(t *testing.T) {
+	isError(t, ratelimit.NewMemoryStore().Do(t.Context(), driver.Action(99), nil), errors.ErrUnsupported)
 }

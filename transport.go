@@ -11,7 +11,7 @@ func Transport(base http.RoundTripper, l *PolicyLimiter, checks func(*http.Reque
 	if base == nil {
 		base = http.DefaultTransport
 	}
-	return &transport{base, l, checks}
+	return &transport{base: base, limiter: l, checks: checks}
 }
 
 type transport struct {
@@ -23,7 +23,7 @@ type transport struct {
 func (t *transport) RoundTrip(r *http.Request) (*http.Response, error) {
 	if err := t.limiter.Wait(r.Context(), t.checks(r)...); err != nil {
 		if r.Body != nil {
-			_ = r.Body.Close() // a RoundTripper must, even when it fails
+			_ = r.Body.Close() // A RoundTripper must close it, even when it fails.
 		}
 		return nil, err
 	}
@@ -32,5 +32,6 @@ func (t *transport) RoundTrip(r *http.Request) (*http.Response, error) {
 
 // CloseIdleConnections is what [http.Client.CloseIdleConnections] looks for.
 func (t *transport) CloseIdleConnections() {
-	(&http.Client{Transport: t.base}).CloseIdleConnections()
+	client := http.Client{Transport: t.base}
+	client.CloseIdleConnections()
 }

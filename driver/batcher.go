@@ -103,6 +103,13 @@ func (p *pendingBatch) finish(err error) {
 // Do implements ratelimit.Store. It returns [ErrOverloaded] if about 65,000 ops are
 // waiting already.
 func (b *Batcher) Do(ctx context.Context, action Action, ops []Op) error {
+	if err := action.Validate(); err != nil {
+		return err
+	}
+	if len(ops) == 0 {
+		return nil
+	}
+
 	// Send works on a copy of ops, since a late reply may write to it after Do returns.
 	call := &Call{Action: action, ctx: ctx}
 	call.Ops = append(call.oneOp[:0], ops...)

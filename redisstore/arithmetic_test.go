@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/ratelimit/ratelimit/driver"
+	"github.com/ratelimit/ratelimit/internal/meter"
 	"github.com/ratelimit/ratelimit/internal/testserver"
 	"github.com/ratelimit/ratelimit/redisstore"
 )
@@ -34,16 +35,16 @@ func randomAlgorithm(random *rand.Rand, seed uint64) driver.Algorithm {
 }
 
 func randomRule(random *rand.Rand, algorithm driver.Algorithm) *driver.Rule {
-	r := driver.Rule{Name: "p", Algorithm: algorithm, Limit: spread(random, driver.MaxSlidingLimit), Cost: 1}
+	r := driver.Rule{Name: "p", Algorithm: algorithm, Limit: spread(random, meter.MaxSlidingLimit), Cost: 1}
 	r.Lockout = time.Duration(random.Int64N(2)*spread(random, 1e12)) * time.Microsecond // none, half of the time
 	switch algorithm {
 	case driver.Bucket:
-		r.Limit = spread(random, driver.MaxLimit)
-		r.Tokens, r.Period = driver.Fraction(float64(r.Limit) / 3e9 * float64(spread(random, 2e9)))
+		r.Limit = spread(random, meter.MaxLimit)
+		r.Tokens, r.Period = meter.Fraction(float64(r.Limit) / 3e9 * float64(spread(random, 2e9)))
 	case driver.Fixed, driver.Sliding:
 		r.Period = time.Duration(spread(random, 1e14)) * time.Microsecond
 	}
-	return r.Compile()
+	return &r
 }
 
 // The suite's numbers are small. This holds the script's doubles to Go's integers at

@@ -115,7 +115,7 @@ func TestWhatTheScriptDoesNotKnowIsAnError(t *testing.T) {
 	store := redisstore.New(client, "app", patient, redisstore.WithClock(storefixture.Clock))
 
 	const newerAction, newerAlgorithm = 200, 200
-	known := driver.Rule{Name: "known", Algorithm: driver.Monthly, Limit: 1, Cost: 1}.Compile()
+	known := &driver.Rule{Name: "known", Algorithm: driver.Monthly, Limit: 1, Cost: 1}
 	newer := &driver.Rule{Name: "newer", Algorithm: newerAlgorithm, Limit: 1, Cost: 1}
 	opsFor := func(key string, rules ...*driver.Rule) (ops []driver.Op) {
 		for _, rule := range rules {

@@ -11,7 +11,7 @@ import (
 
 func TestRefusalsAreBoundedAndLoseARaceWithARefund(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		rule := driver.Rule{Algorithm: driver.Monthly, Limit: 1, Cost: 1}.Compile()
+		rule := &driver.Rule{Algorithm: driver.Monthly, Limit: 1, Cost: 1}
 		var r refusals
 		r.init(nil)
 		remembers := func(key string, meanwhile func([]driver.Op)) bool {

@@ -18,7 +18,7 @@ func FuzzNoReplyAdmitsMoreThanTheLimit(f *testing.F) {
 	} {
 		f.Add([]byte(seed))
 	}
-	rule := driver.Rule{Algorithm: driver.Bucket, Limit: 1, Cost: 1, Tokens: 1, Period: 1000}.Compile()
+	rule := &driver.Rule{Algorithm: driver.Bucket, Limit: 1, Cost: 1, Tokens: 1, Period: 1000}
 
 	f.Fuzz(func(t *testing.T, reply []byte) {
 		first := &driver.Call{Action: driver.Take, Ops: []driver.Op{{Rule: rule, Cost: 1}}}

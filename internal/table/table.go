@@ -7,132 +7,177 @@
 package table
 
 import (
-	"math"
 	"math/bits"
 	"slices"
 
-	"github.com/ratelimit/ratelimit/driver"
+	"github.com/ratelimit/ratelimit/internal/meter"
 )
 
-// The low byte of a hash chose the shard, so an entry keeps its flags there.
+// The low byte of a hash chose the shard, so an entry's tag keeps flags there:
+//
+//	 63                      8 7    4     3        2      1    0
+//	+-------------------------+------+----------+--------+------+
+//	|   the rest of the hash  |  0   | occupied | locked | mark |
+//	+-------------------------+------+----------+--------+------+
 const (
 	flagBits = 0xff
-	tierBits = 3
-	locked   = 4
-	occupied = 8
+	markBits = 0b0011
+	locked   = 0b0100
+	occupied = 0b1000
 )
 
-// A Tier says how much it would cost to forget an entry.
-type Tier uint8
+// A Mark is two bits that the table keeps beside each state for its user.
+type Mark uint8
 
-// The tiers, from the first to be evicted to the last.
-const (
-	DryRun Tier = iota
-	HasTokens
-	Exhausted
-	Refused
-)
+// Missing is the slot of a hash that the table lacks.
+const Missing = -1
 
 type entry struct {
-	tag    uint64 // hash and flags; 0 in an empty slot
+	tag    uint64 // 0 in an empty slot
 	time   int64
 	shape  uint64
 	counts uint64
 }
 
+func (e *entry) isEmpty() bool { return e.tag == 0 }
+
+func (e *entry) isLocked() bool { return e.tag&locked != 0 }
+
+// id is the same for a hash and for the tag of its entry, whatever the flags.
+func id(hashOrTag uint64) uint64 { return hashOrTag | flagBits }
+
 // A Table maps hashes to states. A slot's number is valid until the next Insert,
-// Delete or Sweep. The zero Table is empty and ready. It is not safe for
+// Delete or DeleteExpired. The zero Table is empty and ready. It is not safe for
 // concurrent use.
 type Table struct {
-	// slots descend by tag, with gaps. An entry lies at or after its home, which
-	// is below homes; the last slot stays empty and ends every probe.
+	// slots descend by tag, with gaps. An entry lies at or after its home, which is
+	// one of the first homes slots. The last slot stays empty, and ends every search.
 	slots []entry
 	homes uint64
 	count int
-	// locks holds the ends of lockouts, which are too rare to widen every entry.
-	locks map[uint64]int64
+	// lockouts holds the ends of lockouts by id. They are too rare to widen every entry.
+	lockouts map[uint64]int64
 }
 
 // Len returns the number of entries.
 func (t *Table) Len() int { return t.count }
 
+// home scales a hash to a slot. It keeps the order, with the largest hash first.
 func (t *Table) home(hash uint64) int {
-	home, _ := bits.Mul64(^(hash | flagBits), t.homes)
+	home, _ := bits.Mul64(^id(hash), t.homes)
 	return int(home)
 }
 
 // seek returns where hash is, or else where it belongs.
 func (t *Table) seek(hash uint64) (slot int) {
 	slot = t.home(hash)
-	for t.slots[slot].tag > hash|flagBits {
+	for t.slots[slot].tag > id(hash) {
 		slot++
 	}
 	return slot
 }
 
-// Load copies out the state of hash and returns its slot, or sets the zero State
-// and returns -1.
-func (t *Table) Load(hash uint64, s *driver.State) (slot int) {
+// Load copies out the state of hash and returns its slot. If there is none, it sets
+// the zero State and returns Missing.
+func (t *Table) Load(hash uint64, state *meter.State) (slot int) {
 	if t.count > 0 {
 		slot = t.seek(hash)
-		if e := &t.slots[slot]; e.tag|(flagBits&^occupied) == hash|flagBits {
-			t.load(e, s)
+		e := &t.slots[slot]
+		if id(e.tag) == id(hash) && !e.isEmpty() {
+			t.unpack(e, state)
 			return slot
 		}
 	}
-	*s = driver.State{}
-	return -1
+	*state = meter.State{}
+	return Missing
 }
 
-func (t *Table) load(e *entry, s *driver.State) {
-	s.Time, s.Shape, s.Counts, s.LockedUntil = e.time, e.shape, e.counts, 0
-	if e.tag&locked != 0 {
-		s.LockedUntil = t.locks[e.tag|flagBits]
+// LoadSlot copies out the state in an occupied slot, and returns its mark.
+func (t *Table) LoadSlot(slot int, state *meter.State) Mark {
+	e := &t.slots[slot]
+	t.unpack(e, state)
+	return Mark(e.tag & markBits)
+}
+
+func (t *Table) unpack(e *entry, state *meter.State) {
+	state.Time = e.time
+	state.Shape = e.shape
+	state.Counts = e.counts
+	state.LockedUntil = 0
+	if e.isLocked() {
+		state.LockedUntil = t.lockouts[id(e.tag)]
 	}
 }
 
-// Save replaces the state in an occupied slot, and reports whether it is counted in
-// another way than what was there.
-func (t *Table) Save(slot int, s *driver.State, tier Tier) (reshaped bool) {
+// Save replaces the state in an occupied slot. It reports whether the state has
+// another Shape than the one that was there.
+func (t *Table) Save(slot int, state *meter.State, mark Mark) (reshaped bool) {
 	e := &t.slots[slot]
-	reshaped = e.shape != s.Shape
-	e.tag, e.time, e.shape, e.counts = e.tag&^tierBits|uint64(tier), s.Time, s.Shape, s.Counts
-	if s.LockedUntil != 0 || e.tag&locked != 0 {
-		t.setLock(e, s.LockedUntil)
+	reshaped = e.shape != state.Shape
+	e.tag = e.tag&^markBits | uint64(mark)
+	e.time = state.Time
+	e.shape = state.Shape
+	e.counts = state.Counts
+	if state.LockedUntil != 0 {
+		t.lock(e, state.LockedUntil)
+	} else if e.isLocked() {
+		t.unlock(e)
 	}
 	return reshaped
 }
 
-// MarkRefused moves the entry in an occupied slot to the last tier.
-func (t *Table) MarkRefused(slot int) {
+// SetMark changes the mark of an occupied slot.
+func (t *Table) SetMark(slot int, mark Mark) {
 	e := &t.slots[slot]
-	e.tag = e.tag&^tierBits | uint64(Refused)
+	e.tag = e.tag&^markBits | uint64(mark)
 }
 
-func (t *Table) setLock(e *entry, until int64) {
-	if until == 0 {
-		e.tag &^= locked
-		if delete(t.locks, e.tag|flagBits); len(t.locks) == 0 {
-			t.locks = nil
-		}
-		return
-	}
-	if t.locks == nil {
-		t.locks = map[uint64]int64{}
+func (t *Table) lock(e *entry, until int64) {
+	if t.lockouts == nil {
+		t.lockouts = map[uint64]int64{}
 	}
 	e.tag |= locked
-	t.locks[e.tag|flagBits] = until
+	t.lockouts[id(e.tag)] = until
+}
+
+func (t *Table) unlock(e *entry) {
+	e.tag &^= locked
+	delete(t.lockouts, id(e.tag))
+	if len(t.lockouts) == 0 {
+		t.lockouts = nil // A map never gives memory back.
+	}
+}
+
+// Near returns the slot at which a walk through the neighbours of hash starts. The
+// table must not be empty.
+func (t *Table) Near(hash uint64) (slot int) {
+	return t.occupiedFrom(t.home(hash))
+}
+
+// Next returns the next occupied slot. After the last comes the first.
+func (t *Table) Next(slot int) int {
+	return t.occupiedFrom(slot + 1)
+}
+
+func (t *Table) occupiedFrom(slot int) int {
+	for ; ; slot++ {
+		if slot == len(t.slots) {
+			slot = 0
+		}
+		if !t.slots[slot].isEmpty() {
+			return slot
+		}
+	}
 }
 
 // Insert adds an empty entry for a hash that the table lacks.
 func (t *Table) Insert(hash uint64) (slot int) {
-	if uint64(t.count) >= t.homes-t.homes/8 {
-		// Small steps keep a large table between 66% and 88% full.
-		t.resize(t.homes + max(t.homes*3/10, min(t.homes, 256), 3))
+	if t.isCrowded() {
+		t.grow()
 	}
 	slot = t.seek(hash)
 	gap := slot
-	for t.slots[gap].tag != 0 {
+	for !t.slots[gap].isEmpty() {
 		gap++
 	}
 	if gap == len(t.slots)-1 {
@@ -144,108 +189,94 @@ func (t *Table) Insert(hash uint64) (slot int) {
 	return slot
 }
 
-// Delete empties the occupied slot i.
-func (t *Table) Delete(i int) {
-	if t.slots[i].tag&locked != 0 {
-		t.setLock(&t.slots[i], 0)
+// Delete empties an occupied slot.
+func (t *Table) Delete(slot int) {
+	if e := &t.slots[slot]; e.isLocked() {
+		t.unlock(e)
 	}
-	for ; t.slots[i+1].tag != 0 && t.home(t.slots[i+1].tag) <= i; i++ {
-		t.slots[i] = t.slots[i+1]
+	// The entries that were pushed past their homes move back by one.
+	for !t.slots[slot+1].isEmpty() && t.home(t.slots[slot+1].tag) <= slot {
+		t.slots[slot] = t.slots[slot+1]
+		slot++
 	}
-	t.slots[i] = entry{}
+	t.slots[slot] = entry{}
 	t.count--
 }
 
-// Evict removes the entry near hash that has the least to lose, and reports whether
-// it had anything. The table must not be empty. Hashes are seeded, so neighbours
-// are a random sample, and one that is already in the processor's cache.
-func (t *Table) Evict(hash uint64, now int64) (lost bool) {
-	const (
-		usualSample   = 8
-		largestSample = 128     // for as long as only limited keys turn up
-		tierWeight    = 1 << 56 // outweighs any count
-	)
-	var state driver.State
-	victim, lowest := 0, int64(math.MaxInt64)
-	for slot, sampled := t.home(hash), 0; lowest > 0 && sampled < min(t.count, largestSample); slot++ {
-		if slot == len(t.slots) {
-			slot = 0
-		}
-		e := &t.slots[slot]
-		if e.tag == 0 {
-			continue
-		}
-		t.load(e, &state)
-		// A tier fades as the key recovers, or old refusals would crowd out new ones.
-		used, limit := state.Usage(now)
-		rank := 2 * used
-		switch tier := Tier(e.tag & tierBits); {
-		case tier == DryRun:
-			rank = min(used, 1)
-		case tier == HasTokens:
-		case used > 0 && used >= limit || state.LockedUntil > now:
-			rank += int64(tier) * tierWeight
-		case used > limit/2:
-			rank += tierWeight
-		}
-		if rank < lowest {
-			victim, lowest = slot, rank
-		}
-		if sampled++; sampled >= usualSample && lowest < 2*tierWeight {
-			break
-		}
-	}
-	t.Delete(victim)
-	return lowest > 0
-}
-
-// Sweep removes the states that have expired, and gives back spare room. It
-// returns how many it removed and the earlier of soonest and the next expiry.
-func (t *Table) Sweep(now, soonest int64) (removed int, next int64) {
-	var state driver.State
+// DeleteExpired removes the states that have expired, and gives back spare room. It
+// returns how many it removed, and the earlier of soonest and the next expiry.
+func (t *Table) DeleteExpired(now, soonest int64) (removed int, nextExpiry int64) {
+	var state meter.State
 	free := 0
-	for i, e := range t.slots {
-		if e.tag == 0 {
+	for slot, e := range t.slots {
+		if e.isEmpty() {
 			continue
 		}
-		t.load(&e, &state)
-		t.slots[i] = entry{}
-		if expires := state.Expires(); expires > now {
+		t.unpack(&e, &state)
+		t.slots[slot] = entry{}
+
+		expires := state.Expires()
+		if expires > now {
 			soonest = min(soonest, expires)
 			free = max(free, t.home(e.tag))
 			t.slots[free] = e
 			free++
 			continue
 		}
-		if removed++; e.tag&locked != 0 {
-			t.setLock(&e, 0)
+		removed++
+		if e.isLocked() {
+			t.unlock(&e)
 		}
 	}
 	t.count -= removed
-	if t.count == 0 {
-		*t = Table{}
-	} else if wanted := uint64(t.count + t.count/2 + 4); wanted < t.homes/2 {
-		t.resize(wanted)
-	}
+	t.shrink()
 	return removed, soonest
 }
 
+// isCrowded reports whether seven eighths of the homes are taken.
+func (t *Table) isCrowded() bool {
+	return uint64(t.count) >= t.homes-t.homes/8
+}
+
+// grow doubles a small table. A large one grows by 30%, which keeps it at least two
+// thirds full.
+func (t *Table) grow() {
+	const firstSize, smallSize = 3, 256
+	step := max(firstSize, min(t.homes, smallSize), t.homes*3/10)
+	t.resize(t.homes + step)
+}
+
+// shrink gives back memory if that would more than halve the table.
+func (t *Table) shrink() {
+	if t.count == 0 {
+		*t = Table{}
+		return
+	}
+	wanted := uint64(t.count + t.count/2 + 4)
+	if wanted < t.homes/2 {
+		t.resize(wanted)
+	}
+}
+
 func (t *Table) resize(homes uint64) {
-	old := t.slots
-	// The tail takes entries that are pushed past the last home. Grow rounds up
-	// to what the allocator hands out anyway.
+	// The tail takes the entries that are pushed past the last home.
 	tail := 1 + min(homes/4, 32)
+	// The allocator rounds sizes up, so use all that it hands out.
 	slots := slices.Grow([]entry(nil), int(homes+tail))
 	slots = slots[:cap(slots)]
 	t.homes = uint64(len(slots)) - tail
+
 	free := 0
-	for i := range old {
-		if e := &old[i]; e.tag != 0 {
-			free = max(free, t.home(e.tag))
-			slots[free] = *e
-			if free++; free == len(slots) {
-				slots = append(slots, entry{})
-			}
+	for i := range t.slots {
+		e := &t.slots[i]
+		if e.isEmpty() {
+			continue
+		}
+		free = max(free, t.home(e.tag))
+		slots[free] = *e
+		free++
+		if free == len(slots) {
+			slots = append(slots, entry{})
 		}
 	}
 	t.slots = slots

@@ -5,7 +5,7 @@ import (
 	"math/rand/v2"
 	"testing"
 
-	"github.com/ratelimit/ratelimit/driver"
+	"github.com/ratelimit/ratelimit/internal/meter"
 )
 
 func TestBehavesAsAMap(t *testing.T) {
@@ -19,17 +19,17 @@ func TestBehavesAsAMap(t *testing.T) {
 			hashes[0], hashes[1] = 0, math.MaxUint64
 
 			var table Table
-			model := map[uint64]driver.State{}
+			model := map[uint64]meter.State{}
 			for now := range int64(20_000) {
 				hash := hashes[random.IntN(len(hashes))]
-				var got driver.State
+				var got meter.State
 				slot := table.Load(hash, &got)
 				if got != model[hash] || table.Len() != len(model) {
 					t.Fatalf("step %d: got %+v among %d, want %+v among %d", now, got, table.Len(), model[hash], len(model))
 				}
 				switch {
 				case now%2000 == 0:
-					table.Sweep(now, 0)
+					table.DeleteExpired(now, 0)
 					for hash, state := range model {
 						if state.Expires() <= now {
 							delete(model, hash)
@@ -39,8 +39,8 @@ func TestBehavesAsAMap(t *testing.T) {
 					if slot < 0 {
 						slot = table.Insert(hash)
 					}
-					state := driver.State{Time: now + random.Int64N(1000), Shape: uint64(driver.Fixed) << 62, Counts: 1, LockedUntil: now * random.Int64N(3)}
-					table.Save(slot, &state, Tier(random.IntN(3)))
+					state := meter.State{Time: now + random.Int64N(1000), Shape: uint64(meter.Fixed) << 62, Counts: 1, LockedUntil: now * random.Int64N(3)}
+					table.Save(slot, &state, Mark(random.IntN(3)))
 					model[hash] = state
 				default:
 					table.Delete(slot)

@@ -1,0 +1,48 @@
+// Package ratelimit is net/http middleware that limits requests by client IP or
+// any other key, exactly, in one process or across a fleet.
+//
+// The simple case is one line:
+//
+//	handler := ratelimit.Middleware(ratelimit.InMemory(ratelimit.PerMinute(100)))(mux)
+//
+// # How a request is decided
+//
+// [Middleware] first finds the client's address; behind a proxy, give it
+// [WithTrustedProxies]. A [KeyFunc] then names whose limit the request counts
+// against, which by default is that address. The middleware asks a [Limiter] about
+// the key, gets a [Decision], and describes it in response headers. It then calls
+// your handler, or answers 429 Too Many Requests.
+//
+// [PolicyLimiter] is the Limiter of this package. It applies named [Policies], and
+// keeps what each key has spent in a [Store]. The default store is this process's
+// memory; the redisstore and pgstore modules share limits between processes.
+// Workers and handlers can call a PolicyLimiter directly.
+//
+// # Terms
+//
+// A token is the unit that a limit counts. PerMinute(100) holds 100 tokens for each
+// key, and gives back 100 a minute.
+//
+// A request's cost is the number of tokens that it spends. It is 1, unless the
+// [Policy] or the check says otherwise.
+//
+// A [Check] asks to spend a cost from one key's limit under one policy. A request
+// can have several checks, such as one for its user and one for its tenant. They are
+// all charged, or none is.
+//
+// A plan is a variant of a policy for some customers. A check with the policy "daily"
+// and the plan "pro" uses "daily.pro" if there is one, and else "daily". What a key
+// has spent belongs to "daily", so it follows a customer who changes plans.
+//
+// A debt is what a key has spent above its limit. It comes about when
+// [Reservation.Settle] finds that work cost more than was left. The key is refused
+// until time has paid the debt off.
+//
+// A lockout refuses a key for a fixed time once its tokens have run out, even if some
+// come back meanwhile. It suits logins. See [Policy].
+//
+// # Testing
+//
+// There is no clock to inject. Make the limiter inside a [testing/synctest] bubble,
+// and it runs on that fake clock.
+package ratelimit

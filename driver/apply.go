@@ -1,0 +1,164 @@
+package driver
+
+import (
+	"cmp"
+
+	"github.com/ratelimit/ratelimit/internal/meter"
+)
+
+// Apply performs a call at time now. It is pure: it reads and writes only ops.
+// The action must be one that [Action.Validate] accepts.
+func Apply(action Action, ops []Op, now int64) {
+	switch action {
+	case Take:
+		take(ops, now)
+	case Decline:
+		checkAll(ops, now)
+	case Peek:
+		checkAll(ops, now)
+		for i := range ops {
+			ops[i].Changed = false
+		}
+	case Adjust:
+		for i := range ops {
+			ops[i].adjust(now)
+		}
+	case Reset:
+		for i := range ops {
+			ops[i].reset(now)
+		}
+	}
+}
+
+func take(ops []Op, now int64) {
+	if !checkAll(ops, now) {
+		return
+	}
+	for i := range ops {
+		op := &ops[i]
+		if op.Fits { // A dry run may not fit, though the call is allowed.
+			op.spend(op.Cost)
+		}
+	}
+}
+
+// checkAll checks every op, and reports whether none refuses the call.
+func checkAll(ops []Op, now int64) (allowed bool) {
+	allowed = true
+	for i := range ops {
+		ops[i].check(now)
+		if ops[i].Refuses() {
+			allowed = false
+		}
+	}
+	return allowed
+}
+
+// check brings the state up to now and under the op's rule, and sees if the cost fits.
+// The passing of time alone is no change to save: the stored state comes to the same.
+func (op *Op) check(now int64) {
+	state := op.State.meter()
+	scale := op.Rule.scale()
+	op.Now = now
+	op.Changed = false
+	if !state.IsOn(scale) {
+		op.Changed = state.Shape != 0
+		state.MoveTo(scale, now)
+	}
+	op.Used = state.Advance(now)
+	if state.LockedUntil != 0 {
+		op.updateLockout()
+	}
+	op.Fits = state.LockedUntil == 0 && op.Used+op.Cost <= op.Rule.Limit
+}
+
+// updateLockout ends a lockout that is over. A rule with a shorter lockout shortens
+// it at once, but a rule with none is no way out of one.
+func (op *Op) updateLockout() {
+	latest := op.Now + int64(op.Rule.Lockout)
+	if op.Rule.Lockout > 0 && op.State.LockedUntil > latest {
+		op.State.LockedUntil = latest
+		op.Changed = true
+	}
+	if op.State.LockedUntil <= op.Now {
+		op.State.LockedUntil = 0
+	}
+}
+
+// spend counts tokens, and starts a lockout if they were the last.
+func (op *Op) spend(tokens int64) {
+	op.State.meter().Add(tokens)
+	op.Used += tokens
+	op.Changed = true
+	if op.Rule.Lockout > 0 && op.State.LockedUntil == 0 && op.exhausted() {
+		op.State.LockedUntil = op.Now + int64(op.Rule.Lockout)
+	}
+}
+
+// exhausted reports whether there is room for neither this request's cost nor the usual one.
+func (op *Op) exhausted() bool {
+	requestCost := cmp.Or(op.Receipt.Cost, op.Cost)
+	return op.Used+min(requestCost, op.Rule.Cost) > op.Rule.Limit
+}
+
+// Correction returns the op that, under [Adjust], changes this op's charge to cost.
+// The op must have been charged by a [Take]. A store that splits a call between
+// servers uses it to give back what one of them took.
+func (op *Op) Correction(cost int64) Op {
+	return Op{
+		Rule: op.Rule,
+		Key:  op.Key,
+		Cost: min(cost, meter.MaxSpent) - op.Cost,
+		Receipt: Receipt{
+			Cost:        op.Cost,
+			Until:       op.State.meter().CountsUntil(),
+			LockedUntil: op.State.LockedUntil,
+		},
+	}
+}
+
+// adjust works under the rule that last wrote the state. Moving the state back to
+// the rule of an old charge would cap, and so forgive, what was spent since.
+func (op *Op) adjust(now int64) {
+	state := op.State.meter()
+	if state.Expires() <= now {
+		*state = meter.Fresh(op.Rule.scale())
+	}
+	if state.LockedUntil <= now {
+		state.LockedUntil = 0
+	}
+	op.Now = now
+	op.Used = state.Advance(now)
+	op.Fits = true
+	op.Changed = true
+
+	if op.Cost > 0 {
+		headroom := max(0, state.Headroom(op.Used))
+		op.spend(min(op.Cost, headroom))
+		return
+	}
+	op.refund(-op.Cost)
+}
+
+// refund gives back as many of the tokens as still count. If that makes room, it
+// lifts a lockout.
+func (op *Op) refund(tokens int64) {
+	state := op.State.meter()
+	refundable := state.Refundable(meter.Algorithm(op.Rule.Algorithm), op.Receipt.Until, op.Now)
+	credit := min(tokens, op.Used, refundable)
+	state.Add(-credit)
+	op.Used = state.Advance(op.Now)
+
+	startedLockout := state.LockedUntil == op.Receipt.LockedUntil
+	if (credit > 0 || startedLockout) && !op.exhausted() {
+		state.LockedUntil = 0
+	}
+}
+
+func (op *Op) reset(now int64) {
+	op.State = State{}
+	op.Now = now
+	op.Used = 0
+	op.Fits = true
+	op.Changed = true
+}

@@ -1,0 +1,41 @@
+package meter
+
+import (
+	"math"
+	"math/bits"
+)
+
+// divide returns a*b/c and its remainder, for numbers that aren't negative. The
+// product may be too large for an int64. If the quotient is too, it is the largest one.
+func divide(a, b, c int64) (quotient, remainder int64) {
+	high, low := bits.Mul64(uint64(a), uint64(b))
+	if high >= uint64(c) {
+		return math.MaxInt64, 0
+	}
+	q, r := bits.Div64(high, low, uint64(c))
+	if q >= math.MaxInt64 {
+		return math.MaxInt64, 0
+	}
+	return int64(q), int64(r)
+}
+
+// mulDiv returns a*b/c, rounded down.
+func mulDiv(a, b, c int64) int64 {
+	quotient, _ := divide(a, b, c)
+	return quotient
+}
+
+// mulDivUp returns a*b/c, rounded up.
+func mulDivUp(a, b, c int64) int64 {
+	quotient, remainder := divide(a, b, c)
+	return quotient + min(remainder, 1)
+}
+
+func roundUpToMicros(t int64) int64 {
+	return (t + micro - 1) / micro * micro
+}
+
+// after returns t+d, or the end of time if that is sooner.
+func after(t, d int64) int64 {
+	return t + min(d, math.MaxInt64-t)
+}

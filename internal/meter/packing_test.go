@@ -1,0 +1,24 @@
+package meter
+
+import "testing"
+
+func TestAShapeHasRoomForSixteenAlgorithms(t *testing.T) {
+	type fraction struct{ tokens, period int64 }
+	extremes := []fraction{
+		{tokens: 0, period: 0},
+		{tokens: 0, period: int64(MaxSpan)},
+		{tokens: 1, period: maxProduct * micro},
+		{tokens: 1 << 26, period: 1 << 26 * micro},
+		{tokens: 1<<40 - 1, period: 4095 * micro},
+	}
+	for algorithm := range Algorithm(16) {
+		for _, want := range extremes {
+			s := State{Shape: packShape(algorithm, want.tokens, want.period)}
+			var got fraction
+			got.tokens, got.period = s.fraction()
+			if s.algorithm() != algorithm || got != want {
+				t.Errorf("%v %+v came back as %v %+v", algorithm, want, s.algorithm(), got)
+			}
+		}
+	}
+}

@@ -1,0 +1,133 @@
+package meter
+
+// A State is one key's usage. It records how it was counted, so it can be aged,
+// ranked and moved to another scale without the rule that wrote it. In the zero
+// State, nothing has been counted yet.
+//
+// driver.State has the same fields, so that a pointer to one converts to the other.
+type State struct {
+	// Time is when a bucket began to refill what it has spent, or when the current
+	// window ends.
+	Time int64
+	// Shape and Counts are packed as packing.go shows.
+	Shape  uint64
+	Counts uint64
+	// LockedUntil is the end of a lockout, or 0.
+	LockedUntil int64
+}
+
+// Fresh returns a state on the scale that has spent nothing.
+func Fresh(scale Scale) State {
+	return State{
+		Shape:  packShape(scale.Algorithm, scale.Tokens, scale.Period),
+		Counts: packCounts(scale.Algorithm, 0, scale.limitTag()),
+	}
+}
+
+// Advance lets time pass until now, and returns the tokens that are still in use.
+func (s *State) Advance(now int64) (used int64) {
+	switch s.algorithm() {
+	case Bucket:
+		return s.advanceBucket(now)
+	case Sliding:
+		return s.advanceSliding(now)
+	default:
+		return s.advanceFixed(now)
+	}
+}
+
+// Add changes what is spent by a number of tokens, which is negative for a refund.
+// The caller keeps it within the limit, [State.Headroom] or [State.Refundable].
+func (s *State) Add(tokens int64) {
+	s.Counts += uint64(tokens)
+}
+
+// Headroom returns how many more tokens can be counted before a number would overflow.
+func (s *State) Headroom(used int64) int64 {
+	switch s.algorithm() {
+	case Bucket:
+		tokens, period := s.fraction()
+		refilledInMaxSpan := mulDiv(int64(MaxSpan), tokens, period)
+		return min(MaxSpent, refilledInMaxSpan) - used
+	case Sliding:
+		return 1<<slidingCountBits - 1 - s.spent()
+	default:
+		return MaxSpent - used
+	}
+}
+
+// CountsUntil returns the time from which a charge that was just added can no longer
+// be refunded: when the bucket has refilled, or the window ends.
+func (s *State) CountsUntil() int64 {
+	if s.algorithm() != Bucket {
+		return s.Time
+	}
+	return roundUpToMicros(s.bucketDrainsTo(0))
+}
+
+// Refundable returns the most that can be given back of a charge that was made
+// under an algorithm and counts until the given time.
+func (s *State) Refundable(chargedUnder Algorithm, until, now int64) int64 {
+	if s.algorithm().family() != chargedUnder.family() {
+		return 0
+	}
+	if s.algorithm() == Bucket {
+		tokens, period := s.fraction()
+		notYetRefilled := mulDivUp(max(0, until-now), tokens, period)
+		return min(notYetRefilled, s.spent())
+	}
+	if s.Time != until {
+		return 0 // The charge belongs to an earlier window.
+	}
+	return s.spent()
+}
+
+// FitsAt returns when a cost that doesn't fit under the limit now will.
+func (s *State) FitsAt(cost, limit int64) int64 {
+	switch s.algorithm() {
+	case Bucket:
+		return s.bucketDrainsTo(limit - cost)
+	case Sliding:
+		return s.slidingDrainsTo(max(0, limit-cost))
+	default:
+		return s.Time
+	}
+}
+
+// LastFitsAt is FitsAt for a total that is spent in parts, and so may be above the
+// limit. It returns a time before which the last part can't fit.
+func (s *State) LastFitsAt(total, limit int64) int64 {
+	if s.algorithm() == Bucket || s.spent()+total <= limit {
+		return s.FitsAt(total, limit)
+	}
+	return s.startOfLastWindow(total, limit)
+}
+
+// Expires returns the time from which s decides as a fresh State does.
+func (s *State) Expires() int64 {
+	return max(s.drainedAt(), s.LockedUntil)
+}
+
+// drainedAt returns when no tokens will be in use, or 0 if none are counted.
+func (s *State) drainedAt() int64 {
+	algorithm := s.algorithm()
+	switch {
+	case algorithm == Sliding && s.Counts != 0:
+		return s.slidingDrainsTo(0)
+	case s.spent() == 0:
+		return 0
+	case algorithm == Bucket:
+		return s.bucketDrainsTo(0)
+	default:
+		return s.Time
+	}
+}
+
+// LimitIfExhausted guesses the limit of a key that had no tokens left when s was
+// written. It is for choosing what to evict.
+func (s *State) LimitIfExhausted() int64 {
+	if s.algorithm() == Bucket {
+		return s.extra()
+	}
+	return max(s.spent(), s.extra())
+}

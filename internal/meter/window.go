@@ -1,0 +1,48 @@
+package meter
+
+import "time"
+
+const (
+	shortestMonth = int64(28 * day)
+	longestMonth  = int64(31 * day)
+)
+
+// advanceFixed starts a new window if the last one is over.
+func (s *State) advanceFixed(now int64) (used int64) {
+	if now >= s.Time {
+		s.Time = s.windowEnd(now)
+		s.Counts = 0
+	}
+	return int64(s.Counts)
+}
+
+// windowEnd returns the end of the window that holds now.
+func (s *State) windowEnd(now int64) int64 {
+	if s.algorithm() == Monthly {
+		year, month, _ := time.Unix(0, now).UTC().Date()
+		return time.Date(year, month+1, 1, 0, 0, 0, 0, time.UTC).UnixNano()
+	}
+	period := s.period()
+	return now - now%period + period
+}
+
+// WindowLength returns the length of the current window.
+func (s *State) WindowLength() time.Duration {
+	if s.algorithm() == Monthly {
+		lastDay := time.Unix(0, s.Time-1).UTC().Day()
+		return time.Duration(lastDay) * day
+	}
+	return time.Duration(s.period())
+}
+
+// startOfLastWindow returns the start of the window in which the last token of total
+// fits. The current window must be too small for all of it.
+func (s *State) startOfLastWindow(total, limit int64) int64 {
+	period := s.period()
+	if s.algorithm() == Monthly {
+		period = shortestMonth
+	}
+	leftOver := total - max(0, limit-s.spent())
+	fullWindows := (leftOver - 1) / limit
+	return after(s.Time, mulDiv(fullWindows, period, 1))
+}

@@ -1,0 +1,170 @@
+package ratelimit
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"sync"
+
+	"github.com/ratelimit/ratelimit/driver"
+	"github.com/ratelimit/ratelimit/internal/memory"
+)
+
+// A Reservation is a charge that can still be corrected. One that is left alone
+// stands, and one that was refused has nothing to correct. It is safe for
+// concurrent use.
+type Reservation struct {
+	Decision Decision
+
+	limiter *PolicyLimiter
+	set     *policySet   // in which Settle finds the policy that it is given
+	route   route        // that the charge took, and that its corrections follow
+	outer   *Reservation // of an outer middleware
+
+	mu sync.Mutex
+	// charges has an entry for each check, or is nil if the call wasn't allowed.
+	charges   []charge
+	oneCharge [1]charge // spares the usual single check an allocation
+}
+
+// A charge is one check's part in a Reservation.
+type charge struct {
+	policy *compiledPolicy
+	// open is set while op is a charge that hasn't been corrected. Of the checks that
+	// share an op, only the first has it.
+	open bool
+	op   driver.Op
+	id   memory.ID
+}
+
+// Reserve charges the checks as [PolicyLimiter.Allow] does, for work whose true
+// cost is known only afterwards. It never returns a nil Reservation.
+func (l *PolicyLimiter) Reserve(ctx context.Context, checks ...Check) (*Reservation, error) {
+	set := l.policies.Load()
+	policies, err := set.lookUp(make([]*compiledPolicy, 0, usualChecks), checks)
+	if err != nil {
+		return new(Reservation), err
+	}
+	return l.reserve(ctx, set, checks, policies)
+}
+
+// reserve is Reserve for checks whose policies have been found in set.
+func (l *PolicyLimiter) reserve(
+	ctx context.Context, set *policySet, checks []Check, policies []*compiledPolicy,
+) (*Reservation, error) {
+	r := &Reservation{limiter: l, set: set}
+	var space callSpace
+	c := space.newCall(policies)
+	if err := c.resolve(checks); err != nil {
+		return r, err
+	}
+	err := l.decide(ctx, driver.Take, &c, &r.Decision)
+	l.observers.report(ctx, checks, &c, err)
+	if r.Decision.Allowed {
+		r.keep(&c)
+	}
+	return r, err
+}
+
+// keep records the charges of a call that was allowed.
+func (r *Reservation) keep(c *call) {
+	r.route = c.route
+	r.charges = slices.Grow(r.oneCharge[:0], len(c.policies))[:len(c.policies)]
+
+	// Ops are in the order of the checks that made them.
+	nextOp := int16(0)
+	for i, policy := range c.policies {
+		charge := &r.charges[i]
+		charge.policy = policy
+		if c.opIndexes[i] != nextOp {
+			continue
+		}
+		charge.op = c.ops[nextOp]
+		charge.id = c.ids[nextOp]
+		charge.open = charge.op.Fits // A dry run that didn't fit wasn't charged.
+		nextOp++
+	}
+}
+
+func (r *Reservation) wasAllowed() bool { return r.charges != nil }
+
+var errNoReservation = errors.New("ratelimit: the request has no reservation; give the middleware WithReservation")
+
+// Settle changes what each key was charged under the named policy to cost, where 0
+// means zero. A higher cost may leave a debt that refuses later requests; a lower one
+// frees only what still counts, so it never credits a later window.
+//
+// Only the first Settle or Refund of a check has an effect, even if it fails. It
+// goes ahead when ctx is cancelled.
+func (r *Reservation) Settle(ctx context.Context, policy string, cost int) error {
+	if r == nil {
+		return errNoReservation
+	}
+	if cost < 0 {
+		return fmt.Errorf("%w: Settle with %d, which is negative", ErrInvalidCost, cost)
+	}
+
+	allWereAllowed := true
+	for layer := r; layer != nil; layer = layer.outer {
+		if !layer.wasAllowed() {
+			allWereAllowed = false
+			continue
+		}
+		name := layer.set.usageName(policy)
+		if layer.hasPolicy(name) {
+			return layer.correct(ctx, name, int64(cost))
+		}
+	}
+	if !allWereAllowed {
+		return nil // The policy may be that of a layer that skipped the request.
+	}
+	return fmt.Errorf("%w %.128q: Settle needs a Check.Policy that was reserved", ErrUnknownPolicy, policy)
+}
+
+func (r *Reservation) hasPolicy(name string) bool {
+	for i := range r.charges {
+		if r.charges[i].policy.name == name {
+			return true
+		}
+	}
+	return false
+}
+
+// Refund settles every check that is still unsettled at zero.
+func (r *Reservation) Refund(ctx context.Context) error {
+	if r == nil {
+		return errNoReservation
+	}
+	return r.correct(ctx, everyPolicy, 0)
+}
+
+// everyPolicy is no policy's name, since a name can't be empty.
+const everyPolicy = ""
+
+// correct changes the open charges of the named policy to cost.
+func (r *Reservation) correct(ctx context.Context, name string, cost int64) error {
+	corrections := make([]driver.Op, 0, 2)
+	ids := make([]memory.ID, 0, 2)
+
+	r.mu.Lock()
+	for i := range r.charges {
+		charge := &r.charges[i]
+		selected := name == everyPolicy || name == charge.policy.name
+		if !charge.open || !selected {
+			continue
+		}
+		charge.open = false
+		if charge.op.Cost != cost {
+			corrections = append(corrections, charge.op.Correction(cost))
+			ids = append(ids, charge.id)
+		}
+	}
+	r.mu.Unlock()
+
+	if len(corrections) == 0 {
+		return nil
+	}
+	defer r.limiter.waiting.Wake(ids)
+	return r.limiter.backend.adjust(ctx, r.route, corrections, ids)
+}

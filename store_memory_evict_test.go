@@ -1,0 +1,69 @@
+package ratelimit_test
+
+import (
+	"fmt"
+	"testing"
+	"testing/synctest"
+	"time"
+
+	"github.com/ratelimit/ratelimit"
+)
+
+func TestLimitedClientsOutlastAFlood(t *testing.T) {
+	for _, maxKeys := range []int{10, 1000} {
+		for name, c := range map[string]struct{ limited, flood Policy }{
+			"the same policy":               {ratelimit.PerHour(10), ratelimit.PerHour(10)},
+			"a flood that spends more":      {ratelimit.PerHour(2), Policy{Rate: 1, Burst: 100, Cost: 50}},
+			"a flood that spends its burst": {ratelimit.PerHour(1), ratelimit.PerHour(1)},
+		} {
+			inBubble(t, fmt.Sprint(name, ", cap ", maxKeys), func(t *testing.T) {
+				l, store := withMemory(t, Policies{"default": c.limited, "flood": c.flood}, ratelimit.WithMaxKeys(maxKeys))
+				for range c.limited.Burst + 1 {
+					flood(t, l, maxKeys/2, Check{Key: "limited"})
+				}
+				flood(t, l, 25*maxKeys, Check{Policy: "flood"})
+				for i := range maxKeys / 2 {
+					equal(t, "a limited client is allowed", peek(t, l, Check{Key: fmt.Sprint("limited", i)}).Allowed, false)
+				}
+				equal(t, "keys", store.Size(), maxKeys)
+				equal(t, "evictions", int(store.Evictions()), 25*maxKeys-maxKeys/2)
+				time.Sleep(2 * time.Hour)
+				equal(t, "keys once idle", store.Size(), 0)
+			})
+		}
+	}
+}
+
+func TestEvictionTakesWhoHasSpentLeast(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		l, _ := withMemory(t, Policies{"default": ratelimit.PerHour(10)}, ratelimit.WithMaxKeys(100))
+		allow(t, l, Check{Key: "heavy", Cost: 5})
+		flood(t, l, 2500, Check{})
+		noError(t, l.SetPolicies(parse(t, "default = 10/hour; trial = 9/day dry-run cost 9")))
+		flood(t, l, 2500, Check{Policy: "trial"})
+		equal(t, "remaining", peek(t, l, Check{Key: "heavy"}).Remaining, 5)
+	})
+}
+
+func TestOldRefusalsDoNotOutrankAKeyWithNothingLeft(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		l, _ := withMemory(t, Policies{"default": ratelimit.Per(100, day)}, ratelimit.WithMaxKeys(100))
+		flood(t, l, 99, Check{Cost: 100})
+		flood(t, l, 99, Check{})
+		time.Sleep(6 * time.Hour)
+		allow(t, l, Check{Key: "empty", Cost: 100})
+		flood(t, l, 2500, Check{Key: "new"})
+		equal(t, "remaining", peek(t, l, Check{Key: "empty"}).Remaining, 0)
+	})
+}
+
+// A key that ran out and has since regained a little is still close to its limit.
+func TestARecoveringKeyOutranksLargerCountsWithRoomToSpare(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		l, _ := withMemory(t, parse(t, "default = 10/hour; large = 1000/day"), ratelimit.WithMaxKeys(100))
+		allow(t, l, Check{Key: "recovering", Cost: 10})
+		time.Sleep(12 * time.Minute)
+		flood(t, l, 2500, Check{Policy: "large", Cost: 50})
+		equal(t, "remaining", peek(t, l, Check{Key: "recovering"}).Remaining, 2)
+	})
+}

@@ -1,0 +1,41 @@
+package ratelimit_test
+
+import (
+	"errors"
+	"testing"
+	"testing/synctest"
+	"time"
+
+	"github.com/ratelimit/ratelimit"
+)
+
+func TestOnlyFailuresInARowOrCloseTogetherOpenTheBreaker(t *testing.T) {
+	for gap, lines := range map[time.Duration]int{2 * time.Second: 0, time.Millisecond: 1} {
+		inBubble(t, gap.String(), func(t *testing.T) {
+			log, store := captureLog(t), newSpyStore()
+			l := newLimiter(t, parse(t, "default = 99/hour"), ratelimit.WithStore(store))
+			for range 5 {
+				for _, err := range []*error{new(errors.New("one node is down")), nil} {
+					store.err.Store(err)
+					allow(t, l, Check{})
+					time.Sleep(gap)
+				}
+			}
+			equal(t, "lines logged", log.lines(), lines)
+		})
+	}
+}
+
+func TestOneLostBatchIsNoOutage(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		l := newLimiter(t, parse(t, "default = 99/hour"), ratelimit.WithStore(storeFunc(func() error {
+			time.Sleep(time.Millisecond)
+			return errors.New("connection reset")
+		})))
+		for range 50 {
+			go allow(t, l, Check{})
+		}
+		time.Sleep(2 * time.Millisecond)
+		noError(t, l.Status().Err)
+	})
+}
