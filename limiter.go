@@ -78,27 +78,42 @@ func (l *PolicyLimiter) Policies() Policies {
 // Allow charges every check or, if any is refused, none. Checks on the same
 // policy and key add up. With no checks it allows.
 func (l *PolicyLimiter) Allow(ctx context.Context, checks ...Check) (d Decision, err error) {
-	policies, err := l.policies.Load().lookUp(make([]*compiledPolicy, 0, usualChecks), checks)
-	if err != nil {
-		return d, err
-	}
-	_, err = l.allow(ctx, checks, policies, &d)
+	_, err = l.allow(ctx, nil, checks, &d)
 	return d, err
 }
 
-// allow is Allow for checks whose policies are known. It fills in d, which costs less
-// than returning it. It returns the store's time or 0, which saves the middleware
-// from reading the clock again.
-func (l *PolicyLimiter) allow(
-	ctx context.Context, checks []Check, policies []*compiledPolicy, d *Decision,
-) (now int64, err error) {
-	if len(checks) == 1 && l.backend.isLocal() && policies[0].enforces(checks[0].Cost) {
-		return l.allowOne(ctx, &checks[0], policies[0], d), nil
+// allow is Allow, with the policies that a middleware has bound, if it has. It fills in d,
+// which costs less than returning it. It returns the store's time or 0, which saves the
+// middleware from reading the clock again.
+func (l *PolicyLimiter) allow(ctx context.Context, bound *binding, checks []Check, d *Decision) (now int64, err error) {
+	finder := l.finder(bound)
+	if len(checks) != 1 || !l.backend.isLocal() {
+		return l.allowAny(ctx, finder, checks, d)
+	}
+	check := &checks[0]
+	policy := finder.policyOf(0, check)
+	if policy == nil || !policy.enforces(check.Cost) {
+		return l.allowAny(ctx, finder, checks, d)
 	}
 
-	var space callSpace
-	c := space.newCall(policies)
-	if err := c.resolve(checks); err != nil {
+	// Most requests have one valid check and a store in memory. That leaves nothing to
+	// merge and nothing that can fail, so they take the steps of a call without its loops.
+	var ops [1]driver.Op
+	op := &ops[0]
+	op.Rule = policy.rule
+	op.Key = check.Key
+	op.Cost = policy.costOf(check)
+	l.backend.takeLocally(&ops, memory.IDOf(policy.nameHash, memory.HashKey(check.Key)))
+	d.describe(op, policy)
+	if l.observers.any() {
+		l.observers.notify(ctx, check, policy, op, route{})
+	}
+	return op.Now, nil
+}
+
+func (l *PolicyLimiter) allowAny(ctx context.Context, finder policyFinder, checks []Check, d *Decision) (now int64, err error) {
+	c := newCall(usualChecks)
+	if err := c.resolve(finder, checks); err != nil {
 		return 0, err
 	}
 	err = l.decide(ctx, driver.Take, &c, d)
@@ -106,45 +121,28 @@ func (l *PolicyLimiter) allow(
 	return c.now(), err
 }
 
-// allowOne takes the steps of allow without their loops. Most requests have one check
-// and a store in memory, which leaves nothing to merge and nothing that can fail.
-func (l *PolicyLimiter) allowOne(ctx context.Context, check *Check, policy *compiledPolicy, d *Decision) (now int64) {
-	var ops [1]driver.Op
-	op := &ops[0]
-	op.Rule = policy.rule
-	op.Key = check.Key
-	op.Cost = policy.costOf(check)
-
-	l.backend.takeLocally(&ops, memory.IDOf(policy.nameHash, memory.HashKey(check.Key)))
-	d.describe(op)
-	if l.observers.any() {
-		l.observers.notify(ctx, newEvent(check, policy, op))
-	}
-	return op.Now
-}
-
 // Peek reports whether the checks would pass and what is left now. It spends
 // nothing and tells no observer. It writes nothing either, so its times after a
 // change of policy are those that an Allow now would bring about.
 func (l *PolicyLimiter) Peek(ctx context.Context, checks ...Check) (d Decision, err error) {
-	var space callSpace
-	c, err := l.policies.Load().resolve(&space, checks)
-	if err != nil {
-		return d, err
-	}
-	err = l.decide(ctx, driver.Peek, &c, &d)
+	err = l.peek(ctx, checks, &d)
 	return d, err
+}
+
+func (l *PolicyLimiter) peek(ctx context.Context, checks []Check, d *Decision) error {
+	c := newCall(fewChecks)
+	if err := c.resolve(l.finder(nil), checks); err != nil {
+		return err
+	}
+	return l.decide(ctx, driver.Peek, &c, d)
 }
 
 // Reset forgets what the checks' keys have spent, and ends their lockouts.
 func (l *PolicyLimiter) Reset(ctx context.Context, checks ...Check) error {
-	policies, err := l.policies.Load().lookUp(nil, checks)
-	if err != nil {
+	c := newCall(fewChecks)
+	if err := c.resolveForReset(l.finder(nil), checks); err != nil {
 		return err
 	}
-	var space callSpace
-	c := space.newCall(policies)
-	c.resolveForReset(checks)
 	defer l.waiting.Wake(c.ids)
 	return l.backend.reset(ctx, &c)
 }
@@ -164,22 +162,24 @@ func (l *PolicyLimiter) decide(ctx context.Context, action driver.Action, c *cal
 		d.Allowed = true // No limit applies.
 		return nil
 	}
-	d.describe(tightest)
+	d.describe(tightest, c.policyOf(tightest))
 	return nil
 }
 
-// describe fills in d from an op that a store has decided.
-func (d *Decision) describe(op *driver.Op) {
-	times := outcome.TimesOf(op)
+// describe fills in d from an op that a store has decided under the policy.
+func (d *Decision) describe(op *driver.Op, policy *compiledPolicy) {
+	remaining := outcome.Remaining(op)
 	d.Allowed = op.Fits
-	d.Policy = op.Rule.Label
+	d.Policy = policy.label
 	d.Limit = int(op.Rule.Limit)
-	d.Remaining = int(outcome.Remaining(op))
-	d.ResetAfter = times.ResetAfter
-	d.Window = times.Window
-	d.Pace = times.Pace
+	d.Remaining = int(remaining)
+	d.ResetAfter, d.Pace = outcome.Times(op, remaining)
 	if !op.Fits {
-		d.RetryAfter = times.Pace
+		d.RetryAfter = d.Pace
+	}
+	d.Window = policy.window
+	if op.Rule.Algorithm == driver.Monthly {
+		d.Window = outcome.MonthLength(op)
 	}
 }
 

@@ -9,8 +9,11 @@ import (
 
 const (
 	maxChecks = 256
-	// usualChecks is how many checks are decided without allocating.
+
+	// Allow decides usualChecks without allocating. The other methods seldom get more
+	// than fewChecks, and clearing room that they don't use would slow them.
 	usualChecks = 8
+	fewChecks   = 2
 )
 
 // A call is some checks, resolved once. Deciding, reporting, reserving and waiting all
@@ -19,17 +22,13 @@ const (
 // It lives on the caller's stack. The []Check is kept outside it, because the compiler
 // would move that to the heap along with whatever a shared store is given.
 type call struct {
-	// These have an entry for each check.
-	policies  []*compiledPolicy
-	opIndexes []int16 // into ops, or noOp if the policy is unlimited
+	checks []resolvedCheck
 
 	// These have an entry for each state that the call touches. Checks on one policy
 	// and key share an op.
 	ops []driver.Op
 	ids []memory.ID
 
-	// failMode is the strictest among the checks that can refuse the call.
-	failMode FailMode
 	// uninterruptible has a shared store finish the call even if its context ends.
 	uninterruptible bool
 	// timed asks the backend for a shared store's latency.
@@ -39,54 +38,53 @@ type call struct {
 	route route
 }
 
+// A resolvedCheck is what a call knows of one check.
+type resolvedCheck struct {
+	policy  *compiledPolicy
+	opIndex int // noOp if nothing counts the check
+}
+
 const noOp = -1
 
-// A callSpace is the memory of a call with the usual number of checks.
-type callSpace struct {
-	policies  [usualChecks]*compiledPolicy
-	opIndexes [usualChecks]int16
-	ops       [usualChecks]driver.Op
-	ids       [usualChecks]memory.ID
-}
-
-// newCall returns a call with room for a check under each of the policies.
-func (space *callSpace) newCall(policies []*compiledPolicy) call {
-	n := len(policies)
-	if n > usualChecks {
-		return call{
-			policies:  policies,
-			opIndexes: make([]int16, n),
-			ops:       make([]driver.Op, 0, n),
-			ids:       make([]memory.ID, 0, n),
-		}
-	}
+// newCall returns an empty call with room for some checks. With a constant argument it
+// is inlined, and the room is on the caller's stack.
+func newCall(room int) call {
 	return call{
-		policies:  policies,
-		opIndexes: space.opIndexes[:n],
-		ops:       space.ops[:0],
-		ids:       space.ids[:0],
+		checks: make([]resolvedCheck, 0, room),
+		ops:    make([]driver.Op, 0, room),
+		ids:    make([]memory.ID, 0, room),
 	}
 }
 
-// resolve looks up the checks' policies, and returns their call.
-func (set *policySet) resolve(space *callSpace, checks []Check) (call, error) {
-	policies, err := set.lookUp(space.policies[:0], checks)
-	if err != nil {
-		return call{}, err
+// findPolicies gives a new call an entry for each check.
+func (c *call) findPolicies(finder policyFinder, checks []Check) error {
+	n := len(checks)
+	if n > maxChecks {
+		return fmt.Errorf("%w: %d checks in one call; the most is %d", ErrInvalidCost, n, maxChecks)
 	}
-	c := space.newCall(policies)
-	err = c.resolve(checks)
-	return c, err
+	if n > cap(c.checks) {
+		*c = newCall(n)
+	}
+	c.checks = c.checks[:n]
+	for i := range checks {
+		policy := finder.policyOf(i, &checks[i])
+		if policy == nil {
+			return finder.set.unknownPolicyError(checks[i].Policy)
+		}
+		c.checks[i] = resolvedCheck{policy: policy, opIndex: noOp}
+	}
+	return nil
 }
 
-// resolve fills in the ops and the fail mode of a new call.
-func (c *call) resolve(checks []Check) error {
-	c.failMode = FailOpen
-	anyEnforced := false
+// resolve fills in a new call.
+func (c *call) resolve(finder policyFinder, checks []Check) error {
+	if err := c.findPolicies(finder, checks); err != nil {
+		return err
+	}
 	var keyHash memory.KeyHash
 	for i := range checks {
 		check := &checks[i]
-		policy := c.policies[i]
+		policy := c.checks[i].policy
 		if check.Cost < 0 && !policy.isDryRun() {
 			return fmt.Errorf("%w: %d for policy %q is negative", ErrInvalidCost, check.Cost, policy.label)
 		}
@@ -94,29 +92,22 @@ func (c *call) resolve(checks []Check) error {
 		if i == 0 || check.Key != checks[i-1].Key {
 			keyHash = memory.HashKey(check.Key)
 		}
-		if policy.rule == nil {
-			c.opIndexes[i] = noOp
-			continue
+		if policy.rule != nil {
+			op := c.addOp(i, policy.rule, check.Key, memory.IDOf(policy.nameHash, keyHash))
+			op.Cost += policy.costOf(check)
 		}
-
-		op := c.addOp(i, policy.rule, check.Key, memory.IDOf(policy.nameHash, keyHash))
-		op.Cost += policy.costOf(check)
-		if !policy.rule.DryRun {
-			anyEnforced = true
-			c.failMode = stricter(c.failMode, policy.onStoreError)
-		}
-	}
-	if !anyEnforced {
-		c.failMode = FailLocal // Dry runs go on counting during an outage.
 	}
 	return nil
 }
 
 // resolveForReset is resolve for Reset. That ignores costs, and must also reach what
 // a key spent before its plan became unlimited.
-func (c *call) resolveForReset(checks []Check) {
+func (c *call) resolveForReset(finder policyFinder, checks []Check) error {
+	if err := c.findPolicies(finder, checks); err != nil {
+		return err
+	}
 	for i := range checks {
-		policy := c.policies[i]
+		policy := c.checks[i].policy
 		rule := policy.rule
 		if rule == nil {
 			rule = PerSecond(1).rule(policy.name, policy.label) // Only its name matters.
@@ -124,6 +115,7 @@ func (c *call) resolveForReset(checks []Check) {
 		key := checks[i].Key
 		c.addOp(i, rule, key, memory.IDOf(policy.nameHash, memory.HashKey(key)))
 	}
+	return nil
 }
 
 // addOp gives a check its op, which an earlier check may have made.
@@ -137,7 +129,7 @@ func (c *call) addOp(check int, rule *driver.Rule, key string, id memory.ID) *dr
 		if rule.Limit < op.Rule.Limit {
 			op.Rule = rule
 		}
-		c.opIndexes[check] = int16(i)
+		c.checks[check].opIndex = i
 		return op
 	}
 
@@ -146,7 +138,7 @@ func (c *call) addOp(check int, rule *driver.Rule, key string, id memory.ID) *dr
 	c.ops = c.ops[:i+1]
 	c.ids = c.ids[:i+1]
 	c.ids[i] = id
-	c.opIndexes[check] = int16(i)
+	c.checks[check].opIndex = i
 	op := &c.ops[i]
 	op.Rule = rule
 	op.Key = key
@@ -155,19 +147,28 @@ func (c *call) addOp(check int, rule *driver.Rule, key string, id memory.ID) *dr
 
 // opOf returns the op of a check, or nil if nothing counts it.
 func (c *call) opOf(check int) *driver.Op {
-	i := c.opIndexes[check]
+	i := c.checks[check].opIndex
 	if i == noOp {
 		return nil
 	}
 	return &c.ops[i]
 }
 
+// policyOf returns the policy whose rule an op of the call has.
+func (c *call) policyOf(op *driver.Op) *compiledPolicy {
+	i := 0
+	for c.checks[i].policy.rule != op.Rule {
+		i++
+	}
+	return c.checks[i].policy
+}
+
 // waive makes the call one that no limit applies to.
 func (c *call) waive() {
 	c.ops = c.ops[:0]
 	c.ids = c.ids[:0]
-	for i := range c.opIndexes {
-		c.opIndexes[i] = noOp
+	for i := range c.checks {
+		c.checks[i].opIndex = noOp
 	}
 }
 
@@ -194,6 +195,20 @@ func (c *call) onlyDryRuns() bool {
 		}
 	}
 	return true
+}
+
+// failMode returns the strictest mode among the checks that can refuse the call.
+func (c *call) failMode() FailMode {
+	if c.onlyDryRuns() {
+		return FailLocal // Dry runs go on counting during an outage.
+	}
+	strictest := FailOpen
+	for _, check := range c.checks {
+		if check.policy.isEnforced() {
+			strictest = stricter(strictest, check.policy.onStoreError)
+		}
+	}
+	return strictest
 }
 
 // now returns the store's time when it decided the call, or 0 if no store did.

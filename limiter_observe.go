@@ -106,10 +106,17 @@ func (o *observers) add(observe observer) {
 
 func (o *observers) any() bool { return o.list.Load() != nil }
 
-// notify must be called only if there are observers.
-func (o *observers) notify(ctx context.Context, event Event) {
+// notify sends a check's event. Its op is nil if nothing counted it. There must be observers.
+func (o *observers) notify(ctx context.Context, check *Check, policy *compiledPolicy, op *driver.Op, route route) {
 	for _, observe := range *o.list.Load() {
-		observe(ctx, event)
+		observe(ctx, Event{
+			Policy:       policy.label,
+			Plan:         check.Plan,
+			Key:          check.Key,
+			Result:       resultOf(op),
+			Degraded:     route.degraded,
+			StoreLatency: route.latency,
+		})
 	}
 }
 
@@ -119,17 +126,14 @@ func (o *observers) report(ctx context.Context, checks []Check, c *call, err err
 	if !o.any() {
 		return
 	}
-	latency := c.route.latency
+	route := c.route
 	for i := range checks {
 		op := c.opOf(i)
 		if err != nil && !c.failureRefuses(op) {
 			continue
 		}
-		event := newEvent(&checks[i], c.policies[i], op)
-		event.Degraded = c.route.degraded
-		event.StoreLatency = latency
-		o.notify(ctx, event)
-		latency = 0
+		o.notify(ctx, &checks[i], c.checks[i].policy, op, route)
+		route.latency = 0 // Only the first event has it.
 	}
 }
 
@@ -140,11 +144,6 @@ func (c *call) failureRefuses(op *driver.Op) bool {
 		return false
 	}
 	return op == c.oversized() || c.route.degraded
-}
-
-// newEvent describes a check. Its op is nil if nothing counted it.
-func newEvent(check *Check, policy *compiledPolicy, op *driver.Op) Event {
-	return Event{Policy: policy.label, Plan: check.Plan, Key: check.Key, Result: resultOf(op)}
 }
 
 func resultOf(op *driver.Op) Result {

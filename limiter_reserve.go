@@ -41,22 +41,15 @@ type charge struct {
 // Reserve charges the checks as [PolicyLimiter.Allow] does, for work whose true
 // cost is known only afterwards. It never returns a nil Reservation.
 func (l *PolicyLimiter) Reserve(ctx context.Context, checks ...Check) (*Reservation, error) {
-	set := l.policies.Load()
-	policies, err := set.lookUp(make([]*compiledPolicy, 0, usualChecks), checks)
-	if err != nil {
-		return new(Reservation), err
-	}
-	return l.reserve(ctx, set, checks, policies)
+	return l.reserve(ctx, nil, checks)
 }
 
-// reserve is Reserve for checks whose policies have been found in set.
-func (l *PolicyLimiter) reserve(
-	ctx context.Context, set *policySet, checks []Check, policies []*compiledPolicy,
-) (*Reservation, error) {
-	r := &Reservation{limiter: l, set: set}
-	var space callSpace
-	c := space.newCall(policies)
-	if err := c.resolve(checks); err != nil {
+// reserve is Reserve, with the policies that a middleware has bound, if it has.
+func (l *PolicyLimiter) reserve(ctx context.Context, bound *binding, checks []Check) (*Reservation, error) {
+	finder := l.finder(bound)
+	r := &Reservation{limiter: l, set: finder.set}
+	c := newCall(fewChecks)
+	if err := c.resolve(finder, checks); err != nil {
 		return r, err
 	}
 	err := l.decide(ctx, driver.Take, &c, &r.Decision)
@@ -70,14 +63,14 @@ func (l *PolicyLimiter) reserve(
 // keep records the charges of a call that was allowed.
 func (r *Reservation) keep(c *call) {
 	r.route = c.route
-	r.charges = slices.Grow(r.oneCharge[:0], len(c.policies))[:len(c.policies)]
+	r.charges = slices.Grow(r.oneCharge[:0], len(c.checks))[:len(c.checks)]
 
 	// Ops are in the order of the checks that made them.
-	nextOp := int16(0)
-	for i, policy := range c.policies {
+	nextOp := 0
+	for i, check := range c.checks {
 		charge := &r.charges[i]
-		charge.policy = policy
-		if c.opIndexes[i] != nextOp {
+		charge.policy = check.policy
+		if check.opIndex != nextOp {
 			continue
 		}
 		charge.op = c.ops[nextOp]

@@ -25,9 +25,8 @@ func (l *PolicyLimiter) Wait(ctx context.Context, checks ...Check) error {
 	if err := ctx.Err(); err != nil {
 		return err
 	}
-	var space callSpace
-	c, err := l.policies.Load().resolve(&space, checks)
-	if err != nil {
+	c := newCall(fewChecks)
+	if err := c.resolve(l.finder(nil), checks); err != nil {
 		return err
 	}
 
@@ -70,9 +69,8 @@ func (l *PolicyLimiter) waitInLine(ctx context.Context, checks []Check, c *call)
 
 	for {
 		// Each try is a new call, since the policies may have changed during the wait.
-		var space callSpace
-		next, err := l.policies.Load().resolve(&space, checks)
-		if err != nil {
+		next := newCall(fewChecks)
+		if err := next.resolve(l.finder(nil), checks); err != nil {
 			return err
 		}
 		retryAfter, err := l.tryToTake(ctx, checks, &next)

@@ -31,7 +31,11 @@ func Middleware(limiter Limiter, opts ...Option) func(http.Handler) http.Handler
 	}
 	m.own, _ = limiter.(*PolicyLimiter)
 	if m.own != nil && m.checks == nil {
-		m.bindPolicies()
+		bound, err := m.own.bind(m.policies)
+		if err != nil {
+			panic(err.Error())
+		}
+		m.bound = bound
 	}
 	if m.reserves() {
 		m.requireReserver()
@@ -49,8 +53,8 @@ type middleware struct {
 	limiter Limiter
 	// own is limiter, if that is this package's. Calling it directly spares allocations.
 	own *PolicyLimiter
-	// bound holds own's policies for the names in WithPolicy.
-	bound    boundPolicies
+	// bound holds own's policies for the names in WithPolicy. It is nil with WithChecks.
+	bound    *binding
 	errorLog rate.Sometimes
 }
 
@@ -88,7 +92,7 @@ func (h *limitedHandler) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	}
 
 	// Name the limits that the request counts against, and charge them.
-	checks := h.appendChecks(h.roomForChecks(), r, client)
+	checks := h.checksOf(h.roomForChecks(), r, client)
 	var v verdict
 	if err := h.ask(r.Context(), checks, &v); err != nil {
 		h.answerError(w, r, checks, &v.Decision, err)
@@ -116,13 +120,16 @@ func (m *middleware) roomForChecks() []Check {
 	return make([]Check, 0, usualChecks)
 }
 
-// appendChecks appends a request's checks: those from WithChecks, or else one for each
-// policy, on the request's key.
-func (m *middleware) appendChecks(checks []Check, r *http.Request, client *clientip.Client) []Check {
+// checksOf returns a request's checks: those from WithChecks, or else one for each
+// policy, on the request's key. It builds them in the empty slice that it is given.
+func (m *middleware) checksOf(checks []Check, r *http.Request, client *clientip.Client) []Check {
 	if m.checks == nil {
 		key := m.keyOf(r, client)
-		for _, policy := range m.policies {
-			checks = append(checks, Check{Policy: policy, Key: key})
+		for i, policy := range m.policies {
+			// Setting the fields in place is quicker than copying a finished check.
+			checks = append(checks, Check{})
+			checks[i].Policy = policy
+			checks[i].Key = key
 		}
 		return checks
 	}
@@ -143,22 +150,12 @@ func (m *middleware) ask(ctx context.Context, checks []Check, v *verdict) (err e
 	if m.own == nil {
 		return m.askOtherLimiter(ctx, checks, v)
 	}
-
-	set := m.own.policies.Load()
-	policies := m.bound.policiesIn(set)
-	if policies == nil {
-		policies, err = set.lookUp(make([]*compiledPolicy, 0, usualChecks), checks)
-		if err != nil {
-			return err
-		}
-	}
-
 	if m.reserves() {
-		v.reservation, err = m.own.reserve(ctx, set, checks, policies)
+		v.reservation, err = m.own.reserve(ctx, m.bound, checks)
 		v.Decision = v.reservation.Decision
 		return err
 	}
-	v.decidedAt, err = m.own.allow(ctx, checks, policies, &v.Decision)
+	v.decidedAt, err = m.own.allow(ctx, m.bound, checks, &v.Decision)
 	return err
 }
 

@@ -2,6 +2,7 @@ package ratelimit
 
 import (
 	"strings"
+	"time"
 
 	"github.com/ratelimit/ratelimit/driver"
 	"github.com/ratelimit/ratelimit/internal/memory"
@@ -16,16 +17,22 @@ type compiledPolicy struct {
 
 	rule     *driver.Rule    // nil if the policy is unlimited
 	nameHash memory.NameHash // of the name that the rule's states are stored under
+	window   time.Duration   // in which the rule grants its limit; 0 for a month
 }
 
 func (p Policy) compile(name, label string) *compiledPolicy {
-	return &compiledPolicy{
+	compiled := &compiledPolicy{
 		name:         name,
 		label:        label,
 		onStoreError: p.OnStoreError,
 		rule:         p.rule(name, label),
 		nameHash:     memory.HashName(name),
+		window:       p.Period,
 	}
+	if rule := compiled.rule; rule != nil && rule.Algorithm == driver.Bucket {
+		compiled.window = meter.RefillTime(rule.Limit, rule.Tokens, rule.Period)
+	}
+	return compiled
 }
 
 // rule returns a valid policy in whole numbers, or nil if it is unlimited.

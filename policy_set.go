@@ -19,13 +19,17 @@ const (
 
 // A policySet is Policies, checked and compiled. It never changes.
 type policySet struct {
-	source    Policies
-	families  map[string]*policyFamily // by lower-case name
-	byDefault *policyFamily            // spares the usual check a look-up; may be nil
+	source   Policies
+	families map[string]*policyFamily // by lower-case name
+
+	// These spare most checks a look-up in the map, which costs a fifth of a decision.
+	byDefault *policyFamily
+	bySlot    [familySlots]*policyFamily
 }
 
 // A policyFamily is what one Check.Policy can select: "name" and each "name.plan".
 type policyFamily struct {
+	name  string                     // in lower case
 	base  *compiledPolicy            // nil if there are only plans
 	plans map[string]*compiledPolicy // by lower-case plan
 }
@@ -83,10 +87,24 @@ func (set *policySet) add(label string, policy Policy) error {
 
 // family returns the family of a name, which it adds if there is none.
 func (set *policySet) family(name string) *policyFamily {
-	if set.families[name] == nil {
-		set.families[name] = &policyFamily{plans: map[string]*compiledPolicy{}}
+	family := set.families[name]
+	if family != nil {
+		return family
 	}
-	return set.families[name]
+	family = &policyFamily{name: name, plans: map[string]*compiledPolicy{}}
+	set.families[name] = family
+	if slot := slotOf(name); set.bySlot[slot] == nil {
+		set.bySlot[slot] = family
+	}
+	return family
+}
+
+const familySlots = 64
+
+// slotOf is a very cheap hash of a name that isn't empty.
+func slotOf(name string) int {
+	first, last := int(name[0]), int(name[len(name)-1])
+	return (first + 5*last + 11*len(name)) % familySlots
 }
 
 // separateDryRuns keeps a dry run from sharing a state with a plan that is enforced,
@@ -121,26 +139,14 @@ func (set *policySet) all() iter.Seq[*compiledPolicy] {
 	}
 }
 
-// lookUp appends the policy of each check to policies.
-func (set *policySet) lookUp(policies []*compiledPolicy, checks []Check) ([]*compiledPolicy, error) {
-	if len(checks) > maxChecks {
-		return nil, tooManyChecksError(len(checks))
-	}
-	for i := range checks {
-		policy := set.find(checks[i].Policy, checks[i].Plan)
-		if policy == nil {
-			return nil, set.unknownPolicyError(checks[i].Policy)
-		}
-		policies = append(policies, policy)
-	}
-	return policies, nil
-}
-
 // find returns the policy that a name and a plan select, or nil.
 func (set *policySet) find(name, plan string) *compiledPolicy {
 	family := set.byDefault
-	if name != "" && name != defaultPolicy {
-		family = findAnyCase(set.families, name)
+	if name != "" {
+		family = set.bySlot[slotOf(name)]
+		if family == nil || family.name != name {
+			family = findAnyCase(set.families, name)
+		}
 	}
 	if family == nil {
 		return nil
@@ -167,10 +173,6 @@ func (set *policySet) usageName(policy string) string {
 		return found.name
 	}
 	return strings.ToLower(cmp.Or(policy, defaultPolicy))
-}
-
-func tooManyChecksError(n int) error {
-	return fmt.Errorf("%w: %d checks in one call; the most is %d", ErrInvalidCost, n, maxChecks)
 }
 
 func (set *policySet) unknownPolicyError(name string) error {

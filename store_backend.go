@@ -105,11 +105,12 @@ func abandon(ctx context.Context, c *call) error {
 // takeWithoutShared follows the call's FailMode after the shared store has failed.
 func (b *backend) takeWithoutShared(ctx context.Context, c *call, cause error) error {
 	c.route.degraded = true
-	if c.failMode == FailClosed {
+	mode := c.failMode()
+	if mode == FailClosed {
 		return unavailable(ctx, cause)
 	}
 	// Clients can provoke the errors of a store that is up, so those never fail open.
-	if c.failMode == FailOpen && !storeIsUp(cause) {
+	if mode == FailOpen && !storeIsUp(cause) {
 		c.waive()
 		return nil
 	}

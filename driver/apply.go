@@ -9,14 +9,36 @@ import (
 // Apply performs a call at time now. It is pure: it reads and writes only ops.
 // The action must be one that [Action.Validate] accepts.
 func Apply(action Action, ops []Op, now int64) {
+	// The usual call has no other ops to wait for.
+	if action == Take && len(ops) == 1 {
+		op := &ops[0]
+		op.check(now)
+		if op.Fits {
+			op.spend(op.Cost)
+		}
+		return
+	}
+
 	switch action {
 	case Take:
-		take(ops, now)
-	case Decline:
-		checkAll(ops, now)
-	case Peek:
-		checkAll(ops, now)
+		allowed := true
 		for i := range ops {
+			ops[i].check(now)
+			allowed = allowed && !ops[i].Refuses()
+		}
+		for i := range ops {
+			// A dry run may not fit, though the call is allowed.
+			if allowed && ops[i].Fits {
+				ops[i].spend(ops[i].Cost)
+			}
+		}
+	case Decline:
+		for i := range ops {
+			ops[i].check(now)
+		}
+	case Peek:
+		for i := range ops {
+			ops[i].check(now)
 			ops[i].Changed = false
 		}
 	case Adjust:
@@ -30,42 +52,12 @@ func Apply(action Action, ops []Op, now int64) {
 	}
 }
 
-func take(ops []Op, now int64) {
-	if !checkAll(ops, now) {
-		return
-	}
-	for i := range ops {
-		op := &ops[i]
-		if op.Fits { // A dry run may not fit, though the call is allowed.
-			op.spend(op.Cost)
-		}
-	}
-}
-
-// checkAll checks every op, and reports whether none refuses the call.
-func checkAll(ops []Op, now int64) (allowed bool) {
-	allowed = true
-	for i := range ops {
-		ops[i].check(now)
-		if ops[i].Refuses() {
-			allowed = false
-		}
-	}
-	return allowed
-}
-
 // check brings the state up to now and under the op's rule, and sees if the cost fits.
 // The passing of time alone is no change to save: the stored state comes to the same.
 func (op *Op) check(now int64) {
 	state := op.State.meter()
-	scale := op.Rule.scale()
 	op.Now = now
-	op.Changed = false
-	if !state.IsOn(scale) {
-		op.Changed = state.Shape != 0
-		state.MoveTo(scale, now)
-	}
-	op.Used = state.Advance(now)
+	op.Used, op.Changed = state.AdvanceOn(op.Rule.scale(), now)
 	if state.LockedUntil != 0 {
 		op.updateLockout()
 	}
@@ -90,7 +82,13 @@ func (op *Op) spend(tokens int64) {
 	op.State.meter().Add(tokens)
 	op.Used += tokens
 	op.Changed = true
-	if op.Rule.Lockout > 0 && op.State.LockedUntil == 0 && op.exhausted() {
+	if op.Rule.Lockout > 0 {
+		op.lockIfExhausted()
+	}
+}
+
+func (op *Op) lockIfExhausted() {
+	if op.State.LockedUntil == 0 && op.exhausted() {
 		op.State.LockedUntil = op.Now + int64(op.Rule.Lockout)
 	}
 }

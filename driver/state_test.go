@@ -81,7 +81,7 @@ func FuzzUnmarshalBinary(f *testing.F) {
 				if op.Fits {
 					admitted++
 				}
-				outcome.TimesOf(&op)
+				outcome.Times(&op, outcome.Remaining(&op))
 			}
 			if admitted > rule.Limit {
 				t.Errorf("%+v admitted %d", state, admitted)

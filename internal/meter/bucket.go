@@ -4,17 +4,17 @@ import "time"
 
 // advanceBucket refills the bucket. Its Time moves only by whole periods, or to now
 // when it is full, so nothing is ever rounded and the rate can't drift.
-func (s *State) advanceBucket(now int64) (used int64) {
-	tokens, period := s.fraction()
+func (s *State) advanceBucket(tokens, period, now int64) (used int64) {
 	spent := s.bucketSpent()
-	refilled := mulDiv(max(0, now-s.Time), tokens, period)
+	elapsed := max(0, now-s.Time)
+	refilled := mulDiv(elapsed, tokens, period)
 	if refilled >= spent {
 		s.Time = max(s.Time, now)
 		s.Add(-spent)
 		return 0
 	}
-	if refilled >= tokens {
-		periods := refilled / tokens
+	if elapsed >= period {
+		periods := elapsed / period
 		s.Time += periods * period
 		s.Add(-periods * tokens)
 	}
@@ -32,17 +32,13 @@ func (s *State) bucketDrainsTo(used int64) int64 {
 	return after(s.Time, mulDivUp(s.bucketSpent()-used, period, tokens))
 }
 
-// BucketTimes describes a bucket that is on the scale and has some tokens remaining.
-// It returns when the bucket will be full, how long it takes to gain its whole limit,
-// and how long to gain the remaining tokens.
-func (s *State) BucketTimes(scale Scale, remaining int64) (fullAt int64, gainLimit, gainRemaining time.Duration) {
-	fullAt = s.Time + scale.refillTime(s.bucketSpent())
-	gainLimit = time.Duration(max(1, mulDiv(scale.Limit, scale.Period, scale.Tokens)))
-	gainRemaining = time.Duration(scale.refillTime(remaining))
-	return fullAt, gainLimit, gainRemaining
+// BucketTimes describes a bucket that gains tokens each period and has some remaining.
+// It returns when the bucket will be full, and how long it takes to gain the remaining ones.
+func (s *State) BucketTimes(tokens, period, remaining int64) (fullAt, gainRemaining int64) {
+	return s.Time + mulDivUp(s.bucketSpent(), period, tokens), mulDivUp(remaining, period, tokens)
 }
 
-// refillTime returns how long a bucket takes to gain n tokens.
-func (scale Scale) refillTime(n int64) int64 {
-	return mulDivUp(n, scale.Period, scale.Tokens)
+// RefillTime returns how long an empty bucket takes to fill, rounded down but above 0.
+func RefillTime(limit, tokens int64, period time.Duration) time.Duration {
+	return time.Duration(max(1, mulDiv(limit, int64(period), tokens)))
 }

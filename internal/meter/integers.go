@@ -12,7 +12,11 @@ func divide(a, b, c int64) (quotient, remainder int64) {
 	if high >= uint64(c) {
 		return math.MaxInt64, 0
 	}
-	q, r := bits.Div64(high, low, uint64(c))
+	// Most rates are one token a period, and dividing is slow.
+	q, r := low, uint64(0)
+	if c > 1 {
+		q, r = bits.Div64(high, low, uint64(c))
+	}
 	if q >= math.MaxInt64 {
 		return math.MaxInt64, 0
 	}

@@ -1,16 +1,8 @@
 package meter
 
-// IsOn reports whether s was last written on a scale that counts as this one does.
-func (s *State) IsOn(scale Scale) bool {
-	if s.Shape != packShape(scale.Algorithm, scale.Tokens, scale.Period) {
-		return false
-	}
-	return scale.Algorithm != Bucket || int64(s.Counts>>countBits) == scale.limitTag()
-}
-
-// MoveTo carries what was spent on another scale over to this one. A bucket keeps
+// moveTo carries what was spent on another scale over to this one. A bucket keeps
 // at most its new limit, and a change of algorithm starts afresh.
-func (s *State) MoveTo(scale Scale, now int64) {
+func (s *State) moveTo(scale Scale, now int64) {
 	old := *s
 	*s = Fresh(scale)
 	if old.Shape == 0 || old.algorithm().family() != scale.Algorithm.family() {

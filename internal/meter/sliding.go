@@ -2,8 +2,7 @@ package meter
 
 // advanceSliding counts the current window whole, and the one before it by the
 // share of it that lies within one period of now.
-func (s *State) advanceSliding(now int64) (used int64) {
-	period := s.period()
+func (s *State) advanceSliding(period, now int64) (used int64) {
 	if now >= s.Time {
 		previous := s.spent()
 		if now-s.Time >= period {
@@ -13,6 +12,9 @@ func (s *State) advanceSliding(now int64) (used int64) {
 		s.Time = s.windowEnd(now)
 	}
 	current, previous := s.slidingCounts()
+	if previous == 0 {
+		return current
+	}
 	overlap := min(s.Time-now, period)
 	return current + mulDivUp(previous, overlap, period)
 }

@@ -26,13 +26,34 @@ func Fresh(scale Scale) State {
 
 // Advance lets time pass until now, and returns the tokens that are still in use.
 func (s *State) Advance(now int64) (used int64) {
+	tokens, period := s.fraction()
 	switch s.algorithm() {
 	case Bucket:
-		return s.advanceBucket(now)
+		return s.advanceBucket(tokens, period, now)
 	case Sliding:
-		return s.advanceSliding(now)
+		return s.advanceSliding(period, now)
 	default:
 		return s.advanceFixed(now)
+	}
+}
+
+// AdvanceOn is Advance for a state that may have been written on another scale. It
+// reports whether it moved anything from one.
+func (s *State) AdvanceOn(scale Scale, now int64) (used int64, moved bool) {
+	sameShape := s.Shape == packShape(scale.Algorithm, scale.Tokens, scale.Period)
+	sameTag := scale.Algorithm != Bucket || int64(s.Counts>>countBits) == scale.limitTag()
+	if !sameShape || !sameTag {
+		moved = s.Shape != 0
+		s.moveTo(scale, now)
+	}
+	// The scale has the numbers that Advance would have to unpack.
+	switch scale.Algorithm {
+	case Bucket:
+		return s.advanceBucket(scale.Tokens, scale.Period, now), moved
+	case Sliding:
+		return s.advanceSliding(scale.Period, now), moved
+	default:
+		return s.advanceFixed(now), moved
 	}
 }
 
@@ -112,12 +133,13 @@ func (s *State) Expires() int64 {
 func (s *State) drainedAt() int64 {
 	algorithm := s.algorithm()
 	switch {
-	case algorithm == Sliding && s.Counts != 0:
-		return s.slidingDrainsTo(0)
-	case s.spent() == 0:
-		return 0
-	case algorithm == Bucket:
+	case algorithm == Bucket && s.bucketSpent() > 0:
 		return s.bucketDrainsTo(0)
+	case algorithm == Bucket || s.Counts == 0:
+		return 0
+	case algorithm == Sliding && s.spent() > 0:
+		// This window's count fades during the next one.
+		return after(s.Time, s.period())
 	default:
 		return s.Time
 	}

@@ -26,15 +26,6 @@ func (s *State) windowEnd(now int64) int64 {
 	return now - now%period + period
 }
 
-// WindowLength returns the length of the current window.
-func (s *State) WindowLength() time.Duration {
-	if s.algorithm() == Monthly {
-		lastDay := time.Unix(0, s.Time-1).UTC().Day()
-		return time.Duration(lastDay) * day
-	}
-	return time.Duration(s.period())
-}
-
 // startOfLastWindow returns the start of the window in which the last token of total
 // fits. The current window must be too small for all of it.
 func (s *State) startOfLastWindow(total, limit int64) int64 {

@@ -40,38 +40,29 @@ func RetryAfterOthers(op *driver.Op, ahead int64) time.Duration {
 	return max(alone, time.Duration(lastFitsAt-op.Now))
 }
 
-// Times are the durations that describe a limit to its caller.
-type Times struct {
-	// ResetAfter is the time until nothing is spent.
-	ResetAfter time.Duration
-	// Window is the time in which the rule grants its limit.
-	Window time.Duration
-	// Pace is how long the remaining tokens have to last: a caller who spends no more
-	// than them in that time is not refused. If too few remain, it is the wait.
-	Pace time.Duration
-}
-
-// TimesOf returns the times of an op.
-func TimesOf(op *driver.Op) Times {
+// Times returns how long it is until nothing is spent, and the pace. That is how long
+// the remaining tokens have to last: a caller who spends no more than them in that time
+// is not refused. If too few remain for the op's cost, it is the time until that fits.
+func Times(op *driver.Op, remaining int64) (resetAfter, pace time.Duration) {
 	state := stateOf(op)
-	rule := op.Rule
-	remaining := Remaining(op)
-
-	var times Times
-	var drainedAt int64
-	if rule.Algorithm == driver.Bucket {
-		scale := meter.Scale{Limit: rule.Limit, Tokens: rule.Tokens, Period: int64(rule.Period)}
-		drainedAt, times.Window, times.Pace = state.BucketTimes(scale, remaining)
+	var drainedAt, lasts int64
+	if op.Rule.Algorithm == driver.Bucket {
+		drainedAt, lasts = state.BucketTimes(op.Rule.Tokens, int64(op.Rule.Period), remaining)
 	} else {
 		drainedAt = state.Expires()
-		times.Window = state.WindowLength()
-		times.Pace = time.Duration(state.Time - op.Now)
+		lasts = state.Time - op.Now
 	}
+	resetAfter = time.Duration(max(drainedAt, state.LockedUntil, op.Now) - op.Now)
 	if remaining < op.Cost {
-		times.Pace = RetryAfter(op)
+		return resetAfter, RetryAfter(op)
 	}
-	times.ResetAfter = time.Duration(max(drainedAt, state.LockedUntil, op.Now) - op.Now)
-	return times
+	return resetAfter, time.Duration(lasts)
+}
+
+// MonthLength returns the length of the calendar month that the op counts in.
+func MonthLength(op *driver.Op) time.Duration {
+	lastDay := time.Unix(0, op.State.Time-1).UTC().Day()
+	return time.Duration(lastDay) * 24 * time.Hour
 }
 
 // Tightest returns the op that limits the caller most, or nil if none can refuse.
