@@ -99,7 +99,7 @@ func (set *policySet) family(name string) *policyFamily {
 	return family
 }
 
-const familySlots = 64
+const familySlots = 256
 
 // slotOf is a very cheap hash of a name that isn't empty.
 func slotOf(name string) int {

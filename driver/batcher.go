@@ -49,7 +49,7 @@ type Batcher struct {
 
 	// SendNow, if set, is a Send that returns within about Timeout. A caller with no
 	// others beside it runs SendNow itself, as handing the call to a goroutine would
-	// halve its speed. That caller notices a cancellation only when the call ends.
+	// slow it by a fifth. That caller notices a cancellation only when the call ends.
 	SendNow func(ctx context.Context, calls []*Call) error
 
 	// Timeout is how long the server may be silent; see also [Replied]. Time that a
