@@ -87,7 +87,7 @@ func (l *PolicyLimiter) Allow(ctx context.Context, checks ...Check) (d Decision,
 // middleware from reading the clock again.
 func (l *PolicyLimiter) allow(ctx context.Context, bound *binding, checks []Check, d *Decision) (now int64, err error) {
 	finder := l.finder(bound)
-	if len(checks) != 1 || !l.backend.isLocal() {
+	if len(checks) != 1 || !l.backend.isInfallible() {
 		return l.allowAny(ctx, finder, checks, d)
 	}
 	check := &checks[0]
@@ -96,14 +96,14 @@ func (l *PolicyLimiter) allow(ctx context.Context, bound *binding, checks []Chec
 		return l.allowAny(ctx, finder, checks, d)
 	}
 
-	// Most requests have one valid check and a store in memory. That leaves nothing to
-	// merge and nothing that can fail, so they take the steps of a call without its loops.
+	// Most requests have one valid check and a store that can't fail. That leaves nothing
+	// to merge or to recover from, so they take the steps of a call without its loops.
 	var ops [1]driver.Op
 	op := &ops[0]
 	op.Rule = policy.rule
 	op.Key = check.Key
 	op.Cost = policy.costOf(check)
-	l.backend.takeLocally(&ops, memory.IDOf(policy.nameHash, memory.HashKey(check.Key)))
+	l.backend.takeOne(&ops, memory.IDOf(policy.nameHash, memory.HashKey(check.Key)))
 	d.describe(op, policy)
 	if l.observers.any() {
 		l.observers.notify(ctx, check, policy, op, route{})

@@ -2,9 +2,11 @@ package ratelimit
 
 import (
 	"fmt"
+	"slices"
 
 	"github.com/ratelimit/ratelimit/driver"
 	"github.com/ratelimit/ratelimit/internal/memory"
+	"github.com/ratelimit/ratelimit/internal/meter"
 )
 
 const (
@@ -56,9 +58,8 @@ func newCall(room int) call {
 	}
 }
 
-// findPolicies gives a new call an entry for each check.
-func (c *call) findPolicies(finder policyFinder, checks []Check) error {
-	n := len(checks)
+// reserveRoom gives a new call an entry for each of n checks.
+func (c *call) reserveRoom(n int) error {
 	if n > maxChecks {
 		return fmt.Errorf("%w: %d checks in one call; the most is %d", ErrInvalidCost, n, maxChecks)
 	}
@@ -66,25 +67,21 @@ func (c *call) findPolicies(finder policyFinder, checks []Check) error {
 		*c = newCall(n)
 	}
 	c.checks = c.checks[:n]
-	for i := range checks {
-		policy := finder.policyOf(i, &checks[i])
-		if policy == nil {
-			return finder.set.unknownPolicyError(checks[i].Policy)
-		}
-		c.checks[i] = resolvedCheck{policy: policy, opIndex: noOp}
-	}
 	return nil
 }
 
 // resolve fills in a new call.
 func (c *call) resolve(finder policyFinder, checks []Check) error {
-	if err := c.findPolicies(finder, checks); err != nil {
+	if err := c.reserveRoom(len(checks)); err != nil {
 		return err
 	}
 	var keyHash memory.KeyHash
 	for i := range checks {
 		check := &checks[i]
-		policy := c.checks[i].policy
+		policy := finder.policyOf(i, check)
+		if policy == nil {
+			return finder.set.unknownPolicyError(check.Policy)
+		}
 		if check.Cost < 0 && !policy.isDryRun() {
 			return fmt.Errorf("%w: %d for policy %q is negative", ErrInvalidCost, check.Cost, policy.label)
 		}
@@ -92,6 +89,8 @@ func (c *call) resolve(finder policyFinder, checks []Check) error {
 		if i == 0 || check.Key != checks[i-1].Key {
 			keyHash = memory.HashKey(check.Key)
 		}
+
+		c.checks[i] = resolvedCheck{policy: policy, opIndex: noOp}
 		if policy.rule != nil {
 			op := c.addOp(i, policy.rule, check.Key, memory.IDOf(policy.nameHash, keyHash))
 			op.Cost += policy.costOf(check)
@@ -103,17 +102,20 @@ func (c *call) resolve(finder policyFinder, checks []Check) error {
 // resolveForReset is resolve for Reset. That ignores costs, and must also reach what
 // a key spent before its plan became unlimited.
 func (c *call) resolveForReset(finder policyFinder, checks []Check) error {
-	if err := c.findPolicies(finder, checks); err != nil {
+	checks = slices.Clone(checks)
+	for i := range checks {
+		checks[i].Cost = 0
+	}
+	if err := c.resolve(finder, checks); err != nil {
 		return err
 	}
-	for i := range checks {
-		policy := c.checks[i].policy
-		rule := policy.rule
-		if rule == nil {
-			rule = PerSecond(1).rule(policy.name, policy.label) // Only its name matters.
+	for i, check := range c.checks {
+		if policy := check.policy; policy.rule == nil {
+			// Only the name matters to a Reset.
+			standIn := Monthly(meter.MaxSlidingLimit).rule(policy.name, policy.label)
+			key := checks[i].Key
+			c.addOp(i, standIn, key, memory.IDOf(policy.nameHash, memory.HashKey(key)))
 		}
-		key := checks[i].Key
-		c.addOp(i, rule, key, memory.IDOf(policy.nameHash, memory.HashKey(key)))
 	}
 	return nil
 }
@@ -156,11 +158,12 @@ func (c *call) opOf(check int) *driver.Op {
 
 // policyOf returns the policy whose rule an op of the call has.
 func (c *call) policyOf(op *driver.Op) *compiledPolicy {
-	i := 0
-	for c.checks[i].policy.rule != op.Rule {
-		i++
+	for _, check := range c.checks {
+		if check.policy.rule == op.Rule {
+			return check.policy
+		}
 	}
-	return c.checks[i].policy
+	return nil
 }
 
 // waive makes the call one that no limit applies to.

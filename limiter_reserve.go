@@ -65,12 +65,13 @@ func (r *Reservation) keep(c *call) {
 	r.route = c.route
 	r.charges = slices.Grow(r.oneCharge[:0], len(c.checks))[:len(c.checks)]
 
-	// Ops are in the order of the checks that made them.
+	// Ops are in the order of their first checks, and each is kept with that check.
 	nextOp := 0
 	for i, check := range c.checks {
 		charge := &r.charges[i]
 		charge.policy = check.policy
-		if check.opIndex != nextOp {
+		firstOfItsOp := check.opIndex == nextOp
+		if !firstOfItsOp {
 			continue
 		}
 		charge.op = c.ops[nextOp]
@@ -137,8 +138,8 @@ const everyPolicy = ""
 
 // correct changes the open charges of the named policy to cost.
 func (r *Reservation) correct(ctx context.Context, name string, cost int64) error {
-	corrections := make([]driver.Op, 0, 2)
-	ids := make([]memory.ID, 0, 2)
+	corrections := make([]driver.Op, 0, fewChecks)
+	ids := make([]memory.ID, 0, fewChecks)
 
 	r.mu.Lock()
 	for i := range r.charges {

@@ -59,7 +59,7 @@ func (l *PolicyLimiter) waitInLine(ctx context.Context, checks []Check, c *call)
 	waiter, first := l.waiting.Join(c.enforcedCosts())
 	defer waiter.Leave()
 	if !first {
-		if err := l.checkTurnComesInTime(ctx, checks, c, waiter); err != nil {
+		if err := l.checkTurnComesInTime(ctx, checks, waiter); err != nil {
 			return err
 		}
 		if err := waiter.AwaitTurn(ctx); err != nil {
@@ -108,13 +108,17 @@ func (l *PolicyLimiter) tryToTake(ctx context.Context, checks []Check, c *call) 
 
 // checkTurnComesInTime fails if those ahead of the waiter will spend all that there is
 // until its deadline. Without a sure estimate it passes, and the waiter's turn will tell.
-func (l *PolicyLimiter) checkTurnComesInTime(ctx context.Context, checks []Check, c *call, waiter *waitline.Waiter) error {
+func (l *PolicyLimiter) checkTurnComesInTime(ctx context.Context, checks []Check, waiter *waitline.Waiter) error {
 	if _, hasDeadline := ctx.Deadline(); !hasDeadline {
 		return nil
 	}
 
+	c := newCall(fewChecks)
+	if err := c.resolve(l.finder(nil), checks); err != nil {
+		return err
+	}
 	ahead, before := waiter.Ahead()
-	peeked := l.decide(ctx, driver.Peek, c, new(Decision)) == nil
+	peeked := l.decide(ctx, driver.Peek, &c, new(Decision)) == nil
 	_, after := waiter.Ahead()
 	// If the line moved meanwhile, some tokens may be counted both as spent and as ahead.
 	if !peeked || after != before {
@@ -126,7 +130,7 @@ func (l *PolicyLimiter) checkTurnComesInTime(ctx context.Context, checks []Check
 		wait := outcome.RetryAfterOthers(op, ahead[c.ids[i]])
 		if !op.Rule.DryRun && wait > 0 && missesDeadline(ctx, wait) {
 			op.Fits = false
-			l.observers.report(ctx, checks, c, nil)
+			l.observers.report(ctx, checks, &c, nil)
 			return deadlineError(op.Rule.Label, wait)
 		}
 	}

@@ -73,7 +73,8 @@ type verdict struct {
 
 func (h *limitedHandler) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	// Find the client. With client IP options, everything below gets a copy of the
-	// request that carries the answer.
+	// request that carries the answer. The copy comes with room for our headers, and what
+	// the mux sets on it is copied back for outer layers to see.
 	var client *clientip.Client
 	var headerSpace *header.Space
 	if h.resolvesClient {
@@ -87,7 +88,7 @@ func (h *limitedHandler) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	}
 
 	if h.skips(r) {
-		h.serveUncharged(w, r)
+		h.serveUncharged(w, r) // This calls the handler, with no limit.
 		return
 	}
 
@@ -111,8 +112,8 @@ func (h *limitedHandler) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	h.next.ServeHTTP(w, r)
 }
 
-// roomForChecks returns an empty slice on the caller's stack. Most requests have one
-// check, and clearing room for more would slow them.
+// roomForChecks returns an empty slice. It is inlined, so that is on the caller's stack.
+// Most requests have one check, and clearing room for more would slow them.
 func (m *middleware) roomForChecks() []Check {
 	if m.checks == nil && len(m.policies) == 1 {
 		return make([]Check, 0, 1)
@@ -146,6 +147,7 @@ func (m *middleware) checksOf(checks []Check, r *http.Request, client *clientip.
 
 // ask charges the checks, and fills in v. A PolicyLimiter turns them into a call
 // (limiter_call.go), which its backend takes to a store (store_backend.go).
+// The store does the arithmetic with driver.Apply.
 func (m *middleware) ask(ctx context.Context, checks []Check, v *verdict) (err error) {
 	if m.own == nil {
 		return m.askOtherLimiter(ctx, checks, v)

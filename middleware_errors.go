@@ -13,9 +13,9 @@ import (
 type errorMeaning struct {
 	// status is the default answer. 0 means that the request is served.
 	status int
-	// clientsDoing is set if nothing is wrong with the service. Such an error is
+	// quiet is set if nothing is wrong with the limiter. Such an error is
 	// neither logged nor given to the error handler.
-	clientsDoing bool
+	quiet bool
 }
 
 // meaningOf is the one place that interprets a limiter's error. Nothing that a client
@@ -23,11 +23,11 @@ type errorMeaning struct {
 func meaningOf(ctx context.Context, err error) errorMeaning {
 	switch {
 	case errors.Is(err, ErrCostExceedsLimit):
-		return errorMeaning{status: http.StatusTooManyRequests, clientsDoing: true}
+		return errorMeaning{status: http.StatusTooManyRequests, quiet: true}
 	case errors.Is(err, ErrUnknownPolicy), errors.Is(err, ErrInvalidCost):
 		return errorMeaning{status: http.StatusInternalServerError}
 	case ctx.Err() != nil:
-		return errorMeaning{status: http.StatusServiceUnavailable, clientsDoing: true}
+		return errorMeaning{status: http.StatusServiceUnavailable, quiet: true}
 	case errors.Is(err, ErrUnavailable), errors.Is(err, context.Canceled):
 		return errorMeaning{status: http.StatusServiceUnavailable}
 	default:
@@ -42,7 +42,7 @@ func (h *limitedHandler) answerError(w http.ResponseWriter, r *http.Request, che
 	switch {
 	case meaning.status == http.StatusTooManyRequests:
 		h.refuse(w, r, &Decision{Oversized: true, Policy: d.Policy, Limit: d.Limit}, 0)
-	case meaning.clientsDoing:
+	case meaning.quiet:
 		writeProblem(w, meaning.status)
 	case h.onError != nil:
 		h.onError(w, r, err)

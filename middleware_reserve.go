@@ -78,7 +78,7 @@ func (h *limitedHandler) serveReserved(w http.ResponseWriter, r *http.Request, r
 
 	recording := &recorder.Writer{ResponseWriter: w}
 	h.next.ServeHTTP(recording, r)
-	status, known := recorder.Status(recording)
+	status, known := recording.FinalStatus()
 	// A guesser who hangs up could make the handler fail with a status that is refunded.
 	if !known || disconnected(ctx) || !h.refundIf(status) {
 		return

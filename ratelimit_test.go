@@ -81,6 +81,7 @@ func TestBadChecksAreErrorsAndChargeNothing(t *testing.T) {
 		{[]Check{{Policy: "typo"}}, ratelimit.ErrUnknownPolicy},
 		{[]Check{{}, {Policy: strings.Repeat("x", 1<<20)}}, ratelimit.ErrUnknownPolicy},
 		{[]Check{{Cost: -1}}, ratelimit.ErrInvalidCost},
+		{[]Check{{Cost: -1}, {Policy: "typo"}}, ratelimit.ErrInvalidCost},
 		{make([]Check, 257), ratelimit.ErrInvalidCost},
 		{[]Check{{Cost: 11}}, ratelimit.ErrCostExceedsLimit},
 		{[]Check{{}, {Policy: "other", Cost: 11}}, ratelimit.ErrCostExceedsLimit},

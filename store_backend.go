@@ -48,11 +48,11 @@ func (b *backend) open() {
 	}
 }
 
-// isLocal reports whether calls never leave this process, and so can't fail.
-func (b *backend) isLocal() bool { return b.shared == nil }
+// isInfallible reports whether every call is decided at once, with no error.
+func (b *backend) isInfallible() bool { return b.shared == nil }
 
-// takeLocally is decide for a Take of one op on a backend that is local.
-func (b *backend) takeLocally(ops *[1]driver.Op, id memory.ID) {
+// takeOne is decide for a Take of one op. It is only for a backend that is infallible.
+func (b *backend) takeOne(ops *[1]driver.Op, id memory.ID) {
 	b.memory.DoOne(driver.Take, ops, id)
 }
 
@@ -61,7 +61,7 @@ func (b *backend) decide(ctx context.Context, action driver.Action, c *call) err
 	if len(c.ops) == 0 {
 		return nil
 	}
-	if b.isLocal() {
+	if b.shared == nil {
 		b.memory.Do(action, c.ops, c.ids)
 		return nil
 	}
@@ -120,7 +120,7 @@ func (b *backend) takeWithoutShared(ctx context.Context, c *call, cause error) e
 
 // adjust corrects charges in the store that took them. It goes ahead when ctx has ended.
 func (b *backend) adjust(ctx context.Context, charged route, corrections []driver.Op, ids []memory.ID) error {
-	if b.isLocal() || charged.degraded {
+	if b.shared == nil || charged.degraded {
 		b.memory.Do(driver.Adjust, corrections, ids)
 		return nil
 	}
@@ -134,7 +134,7 @@ func (b *backend) reset(ctx context.Context, c *call) error {
 		return nil
 	}
 	b.memory.Do(driver.Reset, c.ops, c.ids)
-	if b.isLocal() {
+	if b.shared == nil {
 		return nil
 	}
 	return unavailable(ctx, b.shared.do(ctx, driver.Reset, c.ops))
@@ -142,9 +142,9 @@ func (b *backend) reset(ctx context.Context, c *call) error {
 
 func (b *backend) status() Status {
 	status := Status{Keys: b.memory.Size(), Evictions: b.memory.Evictions()}
-	if !b.isLocal() {
+	if b.shared != nil {
 		status.Shared = true
-		status.Err = unavailable(context.Background(), b.shared.outage())
+		status.Err = b.shared.outage()
 	}
 	return status
 }

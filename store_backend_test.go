@@ -41,7 +41,7 @@ func TestTheStrictestFailModeDecides(t *testing.T) {
 		{driver.ErrOverloaded, "open", 3, "open:refused:degraded"},
 		{driver.ErrOverloaded, "closed", 0, "closed:refused:degraded"},
 		{driver.ErrUnreadable, "open", 3, "open:refused:degraded"},
-		{errors.ErrUnsupported, "open", 3, "open:refused:degraded"},
+		{driver.ErrUnsupported, "open", 3, "open:refused:degraded"},
 	} {
 		inBubble(t, fmt.Sprint(c.policies, ": ", c.err), func(t *testing.T) {
 			log, store := captureLog(t), newSpyStore()

@@ -25,7 +25,7 @@ type sharedStore struct {
 func newSharedStore(store Store) *sharedStore {
 	return &sharedStore{
 		store:   store,
-		breaker: breaker.New(func(key string) bool { return probe(store, key) }),
+		breaker: breaker.New(ErrUnavailable, func(key string) bool { return probe(store, key) }),
 		warning: rate.Sometimes{Interval: time.Minute},
 	}
 }
@@ -107,7 +107,7 @@ func probe(store Store, key string) bool {
 func storeIsUp(err error) bool {
 	return errors.Is(err, driver.ErrOverloaded) ||
 		errors.Is(err, driver.ErrUnreadable) ||
-		errors.Is(err, errors.ErrUnsupported)
+		errors.Is(err, driver.ErrUnsupported)
 }
 
 // callerGaveUp reports whether err is only the end of the caller's own context.
@@ -117,7 +117,7 @@ func callerGaveUp(ctx context.Context, err error) bool {
 
 // unavailable turns a shared store's error, which may be nil, into the limiter's.
 func unavailable(ctx context.Context, err error) error {
-	if err == nil || callerGaveUp(ctx, err) {
+	if err == nil || callerGaveUp(ctx, err) || errors.Is(err, ErrUnavailable) {
 		return err
 	}
 	return fmt.Errorf("%w: %w", ErrUnavailable, err)

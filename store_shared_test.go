@@ -39,3 +39,16 @@ func TestOneLostBatchIsNoOutage(t *testing.T) {
 		noError(t, l.Status().Err)
 	})
 }
+
+func TestStatusStaysEqualThroughAnOutage(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		captureLog(t)
+		l := newLimiter(t, parse(t, "default = 99/hour"), ratelimit.WithStore(storeFunc(func() error {
+			return errors.ErrUnsupported // Only the errors of package driver mean that a store is up.
+		})))
+		admitted(t, l, 3, Check{})
+		before := l.Status()
+		isError(t, before.Err, ratelimit.ErrUnavailable)
+		equal(t, "status", l.Status(), before)
+	})
+}

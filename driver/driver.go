@@ -1,20 +1,26 @@
 // Package driver is what the author of a ratelimit.Store needs. Applications
 // don't use it.
 //
-// A store keeps one [State] for each pair of [Rule.Name] and [Op.Key], and
-// does this as one atomic step:
+// A store has one method:
+//
+//	Do(ctx context.Context, action driver.Action, ops []driver.Op) error
+//
+// It keeps one [State] for each pair of [Rule.Name] and [Op.Key]. After checking
+// [Action.Validate], it does this as one atomic step:
 //
 //  1. load each op's State, the zero State if there is none;
 //  2. read its clock and call [Apply];
 //  3. save the State of each op marked Changed.
 //
-// It may forget a State from the time that [State.Expires] gives. Package
-// storetest checks all of this.
+// It may forget a State from the time that [State.Expires] gives, so it needn't
+// save one that has expired already. A [Reset] doesn't need the old State, and is how
+// a user clears one that can't be read. Package storetest checks a store.
 //
 // A store that talks to a server should also use a [Batcher]. It sends concurrent
-// calls together, and holds them to a deadline.
+// calls together and holds them to a deadline. With a [Batch], it also takes care of
+// the details above.
 //
-// Times are nanoseconds since the Unix epoch.
+// Times are nanoseconds since the Unix epoch. A clock may be as coarse as a microsecond.
 package driver
 
 import (
@@ -24,11 +30,13 @@ import (
 )
 
 // A store wraps one of these errors when it is up but can't decide a call.
-// Clients can provoke both, so the limiter neither counts them as an outage
-// nor fails open on them.
+// The limiter neither counts them as an outage nor fails open on them, since
+// clients can provoke them.
 var (
 	ErrOverloaded = errors.New("too many calls are waiting for the store")
 	ErrUnreadable = errors.New("stored state can't be read")
+	// ErrUnsupported is for an action or an algorithm that is newer than the store.
+	ErrUnsupported = fmt.Errorf("%w", errors.ErrUnsupported)
 )
 
 // An Action is what a call does to all of its ops.
@@ -60,11 +68,10 @@ func (a Action) String() string {
 }
 
 // Validate returns an error for an action that [Apply] doesn't know. It wraps
-// [errors.ErrUnsupported], as a store's own error should for anything that it doesn't
-// know. The limiter takes that for no outage.
+// [ErrUnsupported].
 func (a Action) Validate() error {
 	if int(a) >= len(actionNames) {
-		return fmt.Errorf("%w: action %d", errors.ErrUnsupported, a)
+		return fmt.Errorf("%w: action %d", ErrUnsupported, a)
 	}
 	return nil
 }

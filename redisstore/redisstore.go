@@ -106,7 +106,7 @@ func require(ok bool, format string, args ...any) {
 }
 
 // Do implements ratelimit.Store. If the action or an algorithm is newer than this
-// module, it sends nothing and returns an error that wraps [errors.ErrUnsupported].
+// module, it sends nothing and returns an error that wraps [driver.ErrUnsupported].
 func (s *Store) Do(ctx context.Context, action driver.Action, ops []driver.Op) error {
 	if err := checkScriptKnows(action, ops); err != nil {
 		return fmt.Errorf("redisstore: %w", err)

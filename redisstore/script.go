@@ -91,12 +91,12 @@ func algorithmNumber(algorithm driver.Algorithm) int64 {
 func checkScriptKnows(action driver.Action, ops []driver.Op) error {
 	const advice = "is unknown to this version of redisstore; upgrade it to match the ratelimit module"
 	if actionNumber(action) == notInScript {
-		return fmt.Errorf("%w: action %d %s", errors.ErrUnsupported, action, advice)
+		return fmt.Errorf("%w: action %d %s", driver.ErrUnsupported, action, advice)
 	}
 	for i := range ops {
 		rule := ops[i].Rule
 		if algorithmNumber(rule.Algorithm) == notInScript {
-			return fmt.Errorf("policy %q: %w: algorithm %d %s", rule.Name, errors.ErrUnsupported, rule.Algorithm, advice)
+			return fmt.Errorf("policy %q: %w: algorithm %d %s", rule.Name, driver.ErrUnsupported, rule.Algorithm, advice)
 		}
 	}
 	return nil

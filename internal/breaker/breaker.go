@@ -3,7 +3,7 @@
 package breaker
 
 import (
-	"errors"
+	"fmt"
 	"log/slog"
 	"slices"
 	"sync"
@@ -27,6 +27,7 @@ const (
 // A Breaker is closed while its store is in use. A few failures open it, and it then
 // probes the store in the background until it answers. It is safe for concurrent use.
 type Breaker struct {
+	sentinel  error
 	storeIsUp func(key string) bool
 
 	outage   atomic.Pointer[error] // set while the breaker is open
@@ -38,9 +39,9 @@ type Breaker struct {
 }
 
 // New returns a closed breaker. While open, it calls storeIsUp with the keys of calls
-// that failed.
-func New(storeIsUp func(key string) bool) *Breaker {
-	return &Breaker{storeIsUp: storeIsUp}
+// that failed, and has an outage that wraps sentinel.
+func New(sentinel error, storeIsUp func(key string) bool) *Breaker {
+	return &Breaker{sentinel: sentinel, storeIsUp: storeIsUp}
 }
 
 // Outage returns why the breaker is open, or nil if it is closed.
@@ -77,17 +78,17 @@ func (a Attempt) Succeeded() {
 
 // Failed records that the store gave no answer about the keys.
 func (a Attempt) Failed(err error, keys []string) {
-	outage := a.countFailure(err, keys)
-	if outage == nil {
+	opened := a.countFailure(err, keys)
+	if !opened {
 		return
 	}
 	slog.Error("ratelimit: the store is down; until it is back, each policy's OnStoreError decides",
-		"error", outage.Error())
+		"error", redact.Error(err, keys))
 	weaktimer.AfterFunc(probeInterval, a.breaker, (*Breaker).probe)
 }
 
-// countFailure returns the outage if this is the failure that opens the breaker.
-func (a Attempt) countFailure(err error, keys []string) (outage error) {
+// countFailure reports whether this is the failure that opens the breaker.
+func (a Attempt) countFailure(err error, keys []string) (opened bool) {
 	b := a.breaker
 	b.mu.Lock()
 	defer b.mu.Unlock()
@@ -97,17 +98,17 @@ func (a Attempt) countFailure(err error, keys []string) (outage error) {
 	// Calls that overlapped count as one failure. A lost connection takes a whole
 	// batch with it, and is no outage.
 	if b.failures.Load() != a.failuresBefore {
-		return nil
+		return false
 	}
 	failures := b.failures.Add(1)
 	if failures < failuresToOpen || b.Outage() != nil {
-		return nil
+		return false
 	}
 
 	// Only the redacted text is kept, because this error goes to other callers.
-	outage = errors.New(redact.Error(err, keys))
+	outage := fmt.Errorf("%w: %s", b.sentinel, redact.Error(err, keys))
 	b.outage.Store(&outage)
-	return outage
+	return true
 }
 
 func (b *Breaker) addProbeKeys(keys []string) {

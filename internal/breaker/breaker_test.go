@@ -14,7 +14,7 @@ func TestOnlyTheLatestKeysAreProbed(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		var mu sync.Mutex
 		var probed []string
-		b := New(func(key string) bool {
+		b := New(errors.New("unavailable"), func(key string) bool {
 			mu.Lock()
 			defer mu.Unlock()
 			probed = append(probed, key)

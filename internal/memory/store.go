@@ -31,7 +31,7 @@ type Store struct {
 	maxKeys int64
 	clock   clock
 
-	// Every call reads the fields above, so those that change stay off their cache line.
+	// Every call reads the fields above, so those that change often stay off their cache line.
 	_         [cacheLine]byte
 	keys      atomic.Int64
 	evictions atomic.Uint64
@@ -94,9 +94,8 @@ func (s *Store) Do(action driver.Action, ops []driver.Op, ids []ID) {
 		if slotsAreStale {
 			slots[i] = shard.table.Load(uint64(id), new(meter.State))
 		}
-		if s.save(shard, slots[i], id, action, &ops[i]) {
-			slotsAreStale = true
-		}
+		moved := s.save(shard, slots[i], id, action, &ops[i])
+		slotsAreStale = slotsAreStale || moved
 	}
 
 	for _, i := range held {

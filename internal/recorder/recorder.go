@@ -16,9 +16,9 @@ type Writer struct {
 	hijacked bool
 }
 
-// Status returns what the client was sent. Call it after the handler has returned.
+// FinalStatus returns what the client was sent. Call it after the handler has returned.
 // If the handler took over the connection, the status isn't known.
-func Status(w *Writer) (status int, known bool) {
+func (w *Writer) FinalStatus() (status int, known bool) {
 	// Under gin, handlers write past this Writer. Taking that for a 200 would refund
 	// every failed login.
 	if inner, ok := w.ResponseWriter.(interface{ Status() int }); ok {
