@@ -19,9 +19,13 @@ import (
 // or [InMemory].
 type PolicyLimiter struct {
 	policies  atomic.Pointer[policySet]
+	keeper    policyKeeper
 	observers observers
 	backend   backend
 	waiting   waitline.Lines
+
+	// forWrappers serves the middlewares that call through a Limiter of the user's own.
+	forWrappers binding
 }
 
 // A LimiterOption configures a [PolicyLimiter].
@@ -43,6 +47,14 @@ func NewLimiter(policies Policies, opts ...LimiterOption) (*PolicyLimiter, error
 		}
 	}
 	l.backend.open()
+	if err := l.claimDefault(); err != nil {
+		return nil, err
+	}
+	l.keepNames()
+	l.forWrappers.limiter = l
+	if l.backend.isShareable() {
+		l.waiting.Peek = l.backend.peek
+	}
 	return l, nil
 }
 
@@ -56,16 +68,18 @@ func InMemory(policy Policy) *PolicyLimiter {
 	return l
 }
 
-// SetPolicies replaces all the policies or, on an error, none. A key's next Allow
-// carries what it has spent over to the new policy: for a bucket at most the new
-// burst, for a window the whole count. A change of algorithm starts afresh,
-// though a month counts as a fixed window.
+// SetPolicies replaces all the policies or, on an error, none. What a key has
+// spent under a name stays spent, and its lockout stands, whatever the new limit or
+// algorithm. To start afresh, use a new name or [PolicyLimiter.Reset].
+//
+// If a name is left out, a [Middleware] that was made while the limiter had it keeps
+// its last limit, and logs a warning.
 func (l *PolicyLimiter) SetPolicies(policies Policies) error {
 	set, err := compilePolicies(policies)
 	if err != nil {
 		return err
 	}
-	l.policies.Store(set)
+	l.install(set)
 	l.waiting.WakeAll()
 	return nil
 }
@@ -82,10 +96,16 @@ func (l *PolicyLimiter) Allow(ctx context.Context, checks ...Check) (d Decision,
 	return d, err
 }
 
-// allow is Allow, with the policies that a middleware has bound, if it has. It fills in d,
-// which costs less than returning it. It returns the store's time or 0, which saves the
+// allow is Allow, with the binding of the middleware that calls, if one does. It fills in
+// d, which costs less than returning it. It returns the store's time or 0, which saves the
 // middleware from reading the clock again.
 func (l *PolicyLimiter) allow(ctx context.Context, bound *binding, checks []Check, d *Decision) (now int64, err error) {
+	if bound == nil && anyLimiterIsWrapped.Load() {
+		if call, wrapped := ctx.Value(wrappedCallKey{}).(*wrappedCall); wrapped {
+			return 0, l.allowWrapped(ctx, call, checks, d)
+		}
+	}
+
 	finder := l.finder(bound)
 	if len(checks) != 1 || !l.backend.isInfallible() {
 		return l.allowAny(ctx, finder, checks, d)
@@ -122,8 +142,7 @@ func (l *PolicyLimiter) allowAny(ctx context.Context, finder policyFinder, check
 }
 
 // Peek reports whether the checks would pass and what is left now. It spends
-// nothing and tells no observer. It writes nothing either, so its times after a
-// change of policy are those that an Allow now would bring about.
+// nothing, writes nothing and tells no observer.
 func (l *PolicyLimiter) Peek(ctx context.Context, checks ...Check) (d Decision, err error) {
 	err = l.peek(ctx, checks, &d)
 	return d, err
@@ -150,7 +169,7 @@ func (l *PolicyLimiter) Reset(ctx context.Context, checks ...Check) error {
 // decide has the backend perform a Take or a Peek, and fills in d.
 func (l *PolicyLimiter) decide(ctx context.Context, action driver.Action, c *call, d *Decision) error {
 	if op := c.oversized(); op != nil {
-		d.describeOversized(op)
+		l.describeOversized(ctx, op, c.policyOf(op), d)
 		return oversizedError(op)
 	}
 	c.timed = l.observers.any()
@@ -158,11 +177,12 @@ func (l *PolicyLimiter) decide(ctx context.Context, action driver.Action, c *cal
 		return err
 	}
 	tightest := outcome.Tightest(c.ops)
-	if tightest == nil {
+	if tightest == outcome.None {
 		d.Allowed = true // No limit applies.
 		return nil
 	}
-	d.describe(tightest, c.policyOf(tightest))
+	op := &c.ops[tightest]
+	d.describe(op, c.policyOf(op))
 	return nil
 }
 
@@ -183,8 +203,13 @@ func (d *Decision) describe(op *driver.Op, policy *compiledPolicy) {
 	}
 }
 
-func (d *Decision) describeOversized(op *driver.Op) {
+// describeOversized fills in d for an op that can never pass. The key may well have
+// tokens left for a smaller request, and d says how many.
+func (l *PolicyLimiter) describeOversized(ctx context.Context, op *driver.Op, policy *compiledPolicy, d *Decision) {
+	usual := []driver.Op{{Rule: op.Rule, Key: op.Key, Cost: op.Rule.Cost}}
+	l.backend.peekOrGuess(ctx, usual, []memory.ID{memory.IDOf(policy.nameHash, memory.HashKey(op.Key))})
+	d.describe(&usual[0], policy)
+	d.Allowed = false
 	d.Oversized = true
-	d.Policy = op.Rule.Label
-	d.Limit = int(op.Rule.Limit)
+	d.RetryAfter = 0
 }

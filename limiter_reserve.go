@@ -1,6 +1,7 @@
 package ratelimit
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -21,6 +22,8 @@ type Reservation struct {
 	set     *policySet   // in which Settle finds the policy that it is given
 	route   route        // that the charge took, and that its corrections follow
 	outer   *Reservation // of an outer middleware
+	// inner lists what PolicyLimiters charged inside a Limiter of the user's own.
+	inner *Reservation
 
 	mu sync.Mutex
 	// charges has an entry for each check, or is nil if the call wasn't allowed.
@@ -44,7 +47,7 @@ func (l *PolicyLimiter) Reserve(ctx context.Context, checks ...Check) (*Reservat
 	return l.reserve(ctx, nil, checks)
 }
 
-// reserve is Reserve, with the policies that a middleware has bound, if it has.
+// reserve is Reserve, with the binding of the middleware that calls, if one does.
 func (l *PolicyLimiter) reserve(ctx context.Context, bound *binding, checks []Check) (*Reservation, error) {
 	finder := l.finder(bound)
 	r := &Reservation{limiter: l, set: finder.set}
@@ -81,7 +84,8 @@ func (r *Reservation) keep(c *call) {
 	}
 }
 
-func (r *Reservation) wasAllowed() bool { return r.charges != nil }
+// wasCharged reports whether the request reached a PolicyLimiter, and was allowed.
+func (r *Reservation) wasCharged() bool { return r.charges != nil || r.inner != nil }
 
 var errNoReservation = errors.New("ratelimit: the request has no reservation; give the middleware WithReservation")
 
@@ -99,21 +103,33 @@ func (r *Reservation) Settle(ctx context.Context, policy string, cost int) error
 		return fmt.Errorf("%w: Settle with %d, which is negative", ErrInvalidCost, cost)
 	}
 
-	allWereAllowed := true
+	allWereCharged := true
 	for layer := r; layer != nil; layer = layer.outer {
-		if !layer.wasAllowed() {
-			allWereAllowed = false
-			continue
+		found, err := layer.settle(ctx, policy, int64(cost))
+		if found {
+			return err
 		}
-		name := layer.set.usageName(policy)
-		if layer.hasPolicy(name) {
-			return layer.correct(ctx, name, int64(cost))
-		}
+		allWereCharged = allWereCharged && layer.wasCharged()
 	}
-	if !allWereAllowed {
+	if !allWereCharged {
 		return nil // The policy may be that of a layer that skipped the request.
 	}
 	return fmt.Errorf("%w %.128q: Settle needs a Check.Policy that was reserved", ErrUnknownPolicy, policy)
+}
+
+// settle is Settle for one layer. It reports whether the layer has the policy.
+func (r *Reservation) settle(ctx context.Context, policy string, cost int64) (found bool, err error) {
+	for part := r; part != nil; part = part.inner {
+		if part.charges == nil {
+			continue
+		}
+		name := part.set.usageName(policy)
+		if part.hasPolicy(name) {
+			found = true
+			err = cmp.Or(err, part.correct(ctx, name, cost))
+		}
+	}
+	return found, err
 }
 
 func (r *Reservation) hasPolicy(name string) bool {
@@ -130,7 +146,11 @@ func (r *Reservation) Refund(ctx context.Context) error {
 	if r == nil {
 		return errNoReservation
 	}
-	return r.correct(ctx, everyPolicy, 0)
+	var err error
+	for part := r; part != nil; part = part.inner {
+		err = cmp.Or(err, part.correct(ctx, everyPolicy, 0))
+	}
+	return err
 }
 
 // everyPolicy is no policy's name, since a name can't be empty.

@@ -10,17 +10,16 @@ import (
 	"github.com/ratelimit/ratelimit/internal/waitline"
 )
 
-// maxSleepInOutage bounds a wait that was worked out without the shared store, which
-// may come back with a shorter one.
-const maxSleepInOutage = time.Second
-
-// Wait blocks until the checks are allowed, and charges them. Within a process,
-// callers with the same policies and keys are served in the order they came, and
-// only the first of them keeps asking the store. Calls to Allow don't queue behind them.
+// Wait blocks until the checks are allowed, and charges them.
 //
-// If the turn can't come before ctx's deadline, Wait returns at once with an error
-// that matches [context.DeadlineExceeded]; a lockout that those ahead have yet to
-// cause is seen only at the turn. An error means that nothing was spent.
+// Within a process, callers take turns on the limit that holds them up: they are served
+// in the order they came, and only the first asks the store. Callers on different plans
+// don't queue behind each other, and neither do calls to Allow. Tokens that another
+// process frees are noticed within a second.
+//
+// If the turn can't come before ctx's deadline, Wait returns at once with an error that
+// matches [context.DeadlineExceeded]. That estimate counts the callers ahead who have the
+// same policies and keys. An error means that nothing was spent.
 func (l *PolicyLimiter) Wait(ctx context.Context, checks ...Check) error {
 	if err := ctx.Err(); err != nil {
 		return err
@@ -37,11 +36,14 @@ func (l *PolicyLimiter) Wait(ctx context.Context, checks ...Check) error {
 			return err
 		}
 	}
-	return l.waitInLine(ctx, checks, &c)
+
+	waiter := l.waiting.Join(c.enforcedCosts())
+	defer waiter.Leave()
+	return l.waitInLine(ctx, checks, waiter)
 }
 
 func (l *PolicyLimiter) hasLineFor(c *call) bool {
-	return !l.waiting.Empty() && l.waiting.Has(c.enforcedCosts())
+	return !l.waiting.Empty() && l.waiting.HasLineFor(c.enforcedCosts())
 }
 
 // enforcedCosts returns the costs that a call has to wait for. Dry runs never make it wait.
@@ -49,38 +51,50 @@ func (c *call) enforcedCosts() waitline.Costs {
 	costs := waitline.Costs{}
 	for i := range c.ops {
 		if !c.ops[i].Rule.DryRun {
-			costs[c.ids[i]] = c.ops[i].Cost
+			costs[c.limitOf(i)] = c.ops[i].Cost
 		}
 	}
 	return costs
 }
 
-func (l *PolicyLimiter) waitInLine(ctx context.Context, checks []Check, c *call) error {
-	waiter, first := l.waiting.Join(c.enforcedCosts())
-	defer waiter.Leave()
-	if !first {
-		if err := l.checkTurnComesInTime(ctx, checks, waiter); err != nil {
-			return err
-		}
-		if err := waiter.AwaitTurn(ctx); err != nil {
-			return err
-		}
-	}
+func (c *call) limitOf(op int) waitline.Limit {
+	return waitline.Limit{State: c.ids[op], Plan: c.ops[op].Rule.Label}
+}
 
-	for {
-		// Each try is a new call, since the policies may have changed during the wait.
-		next := newCall(fewChecks)
-		if err := next.resolve(l.finder(nil), checks); err != nil {
+func (l *PolicyLimiter) waitInLine(ctx context.Context, checks []Check, waiter *waitline.Waiter) error {
+	for round := 0; ; round++ {
+		// Each round is a new call, since the policies may have changed during the wait.
+		c := newCall(fewChecks)
+		if err := c.resolve(l.finder(nil), checks); err != nil {
 			return err
 		}
-		retryAfter, err := l.tryToTake(ctx, checks, &next)
+
+		if !waiter.TakeTurn(c.enforcedCosts()) {
+			if round == 0 {
+				if err := l.checkTurnComesInTime(ctx, checks, &c, waiter); err != nil {
+					return err
+				}
+			}
+			if err := waiter.AwaitTurn(ctx); err != nil {
+				return err
+			}
+			continue
+		}
+
+		retryAfter, err := l.tryToTake(ctx, checks, &c)
 		if retryAfter == 0 {
 			return err
 		}
-		if err := waiter.Sleep(ctx, retryAfter); err != nil {
+		if err := waiter.Sleep(ctx, c.refusal(retryAfter)); err != nil {
 			return err
 		}
 	}
+}
+
+// refusal says what holds up a call that was refused.
+func (c *call) refusal(wait time.Duration) waitline.Refusal {
+	i := outcome.Tightest(c.ops)
+	return waitline.Refusal{Op: c.ops[i], State: c.ids[i], Wait: wait}
 }
 
 // tryToTake makes one try, and returns how long to sleep before the next. That is 0
@@ -93,9 +107,6 @@ func (l *PolicyLimiter) tryToTake(ctx context.Context, checks []Check, c *call) 
 	err = l.decide(ctx, driver.Take, c, &d)
 	refused := err == nil && !d.Allowed
 	if refused && !missesDeadline(ctx, d.RetryAfter) {
-		if c.route.degraded {
-			return min(d.RetryAfter, maxSleepInOutage), nil
-		}
 		return d.RetryAfter, nil
 	}
 
@@ -108,17 +119,13 @@ func (l *PolicyLimiter) tryToTake(ctx context.Context, checks []Check, c *call) 
 
 // checkTurnComesInTime fails if those ahead of the waiter will spend all that there is
 // until its deadline. Without a sure estimate it passes, and the waiter's turn will tell.
-func (l *PolicyLimiter) checkTurnComesInTime(ctx context.Context, checks []Check, waiter *waitline.Waiter) error {
+func (l *PolicyLimiter) checkTurnComesInTime(ctx context.Context, checks []Check, c *call, waiter *waitline.Waiter) error {
 	if _, hasDeadline := ctx.Deadline(); !hasDeadline {
 		return nil
 	}
 
-	c := newCall(fewChecks)
-	if err := c.resolve(l.finder(nil), checks); err != nil {
-		return err
-	}
 	ahead, before := waiter.Ahead()
-	peeked := l.decide(ctx, driver.Peek, &c, new(Decision)) == nil
+	peeked := l.decide(ctx, driver.Peek, c, new(Decision)) == nil
 	_, after := waiter.Ahead()
 	// If the line moved meanwhile, some tokens may be counted both as spent and as ahead.
 	if !peeked || after != before {
@@ -127,10 +134,10 @@ func (l *PolicyLimiter) checkTurnComesInTime(ctx context.Context, checks []Check
 
 	for i := range c.ops {
 		op := &c.ops[i]
-		wait := outcome.RetryAfterOthers(op, ahead[c.ids[i]])
+		wait := outcome.RetryAfterOthers(op, ahead[c.limitOf(i)])
 		if !op.Rule.DryRun && wait > 0 && missesDeadline(ctx, wait) {
 			op.Fits = false
-			l.observers.report(ctx, checks, &c, nil)
+			l.observers.report(ctx, checks, c, nil)
 			return deadlineError(op.Rule.Label, wait)
 		}
 	}

@@ -165,9 +165,9 @@ func TestWaitAsksAgainWithinASecondDuringAnOutage(t *testing.T) {
 		allow(t, l, Check{}) // This spends the day's token in memory alone.
 
 		outcome := waitInBackground(t.Context(), l, Check{})
-		time.Sleep(time.Minute + time.Second/2)
+		time.Sleep(time.Minute + time.Second/10)
 		store.err.Store(nil)
-		equal(t, "outcome", outcome(), "1m1s <nil>")
+		equal(t, "outcome", outcome(), "1m0.5s <nil>")
 	})
 }
 
@@ -176,7 +176,11 @@ type slowPeek struct{ *ratelimit.MemoryStore }
 
 func (s slowPeek) Do(ctx context.Context, action driver.Action, ops []driver.Op) error {
 	if action == driver.Peek {
-		time.Sleep(time.Second)
+		select {
+		case <-time.After(time.Second):
+		case <-ctx.Done():
+			return ctx.Err()
+		}
 	}
 	return s.MemoryStore.Do(ctx, action, ops)
 }
@@ -194,5 +198,137 @@ func TestAStaleEstimateDoesNotFailAWaiter(t *testing.T) {
 		defer cancel()
 		second := waitInBackground(ctx, l, Check{})
 		equal(t, "outcomes", first()+", "+second(), "1m0s <nil>, 1m0.5s <nil>")
+	})
+}
+
+func TestWaitersTakeTurnsOnTheLimitThatHoldsThemUp(t *testing.T) {
+	for _, c := range []struct {
+		policies string
+		users    int
+		elapsed  time.Duration
+	}{
+		{policies: "user = 100/s; tenant = 100/s burst 1", users: 2000, elapsed: 19990 * time.Millisecond},
+		{policies: "user = 1/minute; tenant = 100/s burst 1", users: 500, elapsed: 184990 * time.Millisecond},
+		{policies: "user = 1/s; tenant = 100/s fixed", users: 150, elapsed: 19 * time.Second},
+	} {
+		inBubble(t, c.policies, func(t *testing.T) {
+			store := newSpyStore()
+			l := newLimiter(t, parse(t, c.policies), ratelimit.WithStore(store))
+			ctx, cancel := context.WithTimeout(t.Context(), time.Hour)
+			defer cancel()
+
+			start := time.Now()
+			var wg sync.WaitGroup
+			for i := range 2000 {
+				user := Check{Policy: "user", Key: fmt.Sprint(i % c.users)}
+				wg.Go(func() { noError(t, l.Wait(ctx, user, Check{Policy: "tenant"})) })
+				synctest.Wait()
+			}
+			wg.Wait()
+			equal(t, "elapsed", time.Since(start), c.elapsed)
+			if calls := store.calls.Load(); calls > 10*2000 {
+				t.Errorf("%d store calls", calls)
+			}
+			t.Log(store.calls.Load(), "store calls")
+		})
+	}
+}
+
+func TestACostlyWaiterIsNotPassedByLaterCheapOnes(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		l := newLimiter(t, parse(t, "user = 100/s; tenant = 10/s burst 2"))
+		allow(t, l, Check{Policy: "tenant", Cost: 2})
+		costly := waitInBackground(t.Context(), l, Check{Policy: "user", Key: "costly"}, Check{Policy: "tenant", Cost: 2})
+		var cheap []func() string
+		for i := range 50 {
+			cheap = append(cheap, waitInBackground(t.Context(), l, Check{Policy: "user", Key: fmt.Sprint(i)}, Check{Policy: "tenant"}))
+		}
+		equal(t, "the costly one", costly(), "200ms <nil>")
+		for i, outcome := range cheap {
+			equal(t, "a cheap one", outcome(), fmt.Sprint(time.Duration(i+3)*100*time.Millisecond, " <nil>"))
+		}
+	})
+}
+
+func TestAWaiterHeldUpByItsOwnLimitHoldsNobodyElseUp(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		l := newLimiter(t, parse(t, "user = 1/hour; tenant = 1/s"))
+		wait := func(user string) func() string {
+			return waitInBackground(t.Context(), l, Check{Policy: "user", Key: user}, Check{Policy: "tenant"})
+		}
+		outcomes := []func() string{wait("a"), wait("b"), wait("a"), wait("c")}
+		for i, want := range []string{"0s", "1s", "1h0m0s", "2s"} {
+			equal(t, fmt.Sprint("waiter ", i), outcomes[i](), want+" <nil>")
+		}
+	})
+}
+
+func TestAWaiterWhoNeedsTwoBusyLimitsIsServed(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		l := newLimiter(t, parse(t, "a = 1/s; b = 1/s"))
+		allow(t, l, Check{Policy: "a"})
+		time.Sleep(time.Second / 2)
+		allow(t, l, Check{Policy: "b"})
+
+		both := waitInBackground(t.Context(), l, Check{Policy: "a"}, Check{Policy: "b"})
+		var others []func() string
+		for range 20 {
+			others = append(others, waitInBackground(t.Context(), l, Check{Policy: "a"}), waitInBackground(t.Context(), l, Check{Policy: "b"}))
+		}
+		equal(t, "outcome", both(), "1.5s <nil>")
+		for _, outcome := range others {
+			mentions(t, outcome(), "<nil>")
+		}
+	})
+}
+
+func TestAWaiterNoticesAnotherReplicasReset(t *testing.T) {
+	for name, newStore := range map[string]func() ratelimit.Store{
+		"shared": func() ratelimit.Store { return newSpyStore() },
+		"memory": func() ratelimit.Store { return ratelimit.NewMemoryStore() },
+	} {
+		inBubble(t, name, func(t *testing.T) {
+			store := ratelimit.WithStore(newStore())
+			policies := parse(t, "default = 1/day; default.other = 1/2d")
+			here, there := newLimiter(t, policies, store), newLimiter(t, policies, store)
+
+			// These are more than one Peek can take, and two of them share a state.
+			var keys []Check
+			var outcomes []func() string
+			for i := range 300 {
+				keys = append(keys, Check{Key: fmt.Sprint(i)})
+				allow(t, there, keys[i])
+				outcomes = append(outcomes, waitInBackground(t.Context(), here, keys[i]))
+			}
+			ctx, cancel := context.WithCancel(t.Context())
+			defer cancel()
+			allow(t, there, Check{Key: "spent"})
+			waitInBackground(ctx, here, Check{Key: "spent"})
+			waitInBackground(ctx, here, Check{Key: "spent", Plan: "other"})
+
+			time.Sleep(time.Minute + time.Millisecond)
+			for _, key := range keys {
+				noError(t, there.Reset(t.Context(), key))
+			}
+			for _, outcome := range outcomes {
+				equal(t, "outcome", outcome(), "1m0.5s <nil>")
+			}
+		})
+	}
+}
+
+func TestALargerPlanDoesNotQueueBehindASmallerOne(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		l := newLimiter(t, parse(t, "default = 1/day fixed; default.pro = 2/day fixed"))
+		allow(t, l, Check{})
+		ctx, cancel := context.WithCancel(t.Context())
+		defer cancel()
+		waitInBackground(ctx, l, Check{})
+		equal(t, "a larger plan", waitInBackground(ctx, l, Check{Plan: "pro"})(), "0s <nil>")
+
+		unloaded := waitInBackground(ctx, l, Check{Plan: "gold"})
+		time.Sleep(time.Second)
+		noError(t, l.SetPolicies(parse(t, "default = 1/day fixed; default.gold = 9/day fixed")))
+		equal(t, "a plan that is loaded meanwhile", unloaded(), "1s <nil>")
 	})
 }

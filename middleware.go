@@ -3,7 +3,6 @@ package ratelimit
 import (
 	"context"
 	"net/http"
-	"slices"
 	"time"
 
 	"golang.org/x/time/rate"
@@ -21,6 +20,9 @@ import (
 // cancelled request are a 503. Any other error, which only a Limiter of your own
 // can return, is logged and the request is served; see [WithErrorHandler].
 //
+// A Limiter of your own may wrap a [PolicyLimiter]. Its Allow always decides, and should
+// pass its context on: refunds and settlements reach the PolicyLimiter that way.
+//
 // It panics if the limiter or an option is wrong, and says what to change.
 func Middleware(limiter Limiter, opts ...Option) func(http.Handler) http.Handler {
 	mustNotBeNil("Middleware", "limiter", limiter)
@@ -29,17 +31,7 @@ func Middleware(limiter Limiter, opts ...Option) func(http.Handler) http.Handler
 		limiter:  limiter,
 		errorLog: rate.Sometimes{Interval: time.Minute},
 	}
-	m.own, _ = limiter.(*PolicyLimiter)
-	if m.own != nil && m.checks == nil {
-		bound, err := m.own.bind(m.policies)
-		if err != nil {
-			panic(err.Error())
-		}
-		m.bound = bound
-	}
-	if m.reserves() {
-		m.requireReserver()
-	}
+	m.attachToLimiter()
 
 	return func(next http.Handler) http.Handler {
 		mustNotBeNil("Middleware", "handler", next)
@@ -53,9 +45,32 @@ type middleware struct {
 	limiter Limiter
 	// own is limiter, if that is this package's. Calling it directly spares allocations.
 	own *PolicyLimiter
-	// bound holds own's policies for the names in WithPolicy. It is nil with WithChecks.
+	// bound finds own's policies.
 	bound    *binding
 	errorLog rate.Sometimes
+}
+
+// attachToLimiter panics if the limiter is this package's and lacks a policy of WithPolicy.
+func (m *middleware) attachToLimiter() {
+	own, isOwn := m.limiter.(*PolicyLimiter)
+	if !isOwn {
+		anyLimiterIsWrapped.Store(true)
+		if embedding, ok := m.limiter.(interface{ keepNames() }); ok {
+			embedding.keepNames()
+		}
+		return
+	}
+
+	names := m.policies
+	if m.checks != nil {
+		names = nil
+	}
+	bound, err := own.bind(names)
+	if err != nil {
+		panic(err.Error())
+	}
+	m.own = own
+	m.bound = bound
 }
 
 // A limitedHandler is a handler behind a middleware.
@@ -158,20 +173,5 @@ func (m *middleware) ask(ctx context.Context, checks []Check, v *verdict) (err e
 		return err
 	}
 	v.decidedAt, err = m.own.allow(ctx, m.bound, checks, &v.Decision)
-	return err
-}
-
-// askOtherLimiter is ask for a Limiter of the user's own.
-func (m *middleware) askOtherLimiter(ctx context.Context, checks []Check, v *verdict) (err error) {
-	// Whatever crosses an interface goes to the heap, so a copy goes in its place.
-	copied := slices.Clone(checks)
-	if !m.reserves() {
-		v.Decision, err = m.limiter.Allow(ctx, copied...)
-		return err
-	}
-	v.reservation, err = m.limiter.(reserver).Reserve(ctx, copied...)
-	if v.reservation != nil {
-		v.Decision = v.reservation.Decision
-	}
 	return err
 }

@@ -41,10 +41,14 @@ func (h *limitedHandler) answerError(w http.ResponseWriter, r *http.Request, che
 	meaning := meaningOf(r.Context(), err)
 	switch {
 	case meaning.status == http.StatusTooManyRequests:
-		h.refuse(w, r, &Decision{Oversized: true, Policy: d.Policy, Limit: d.Limit}, 0)
+		d.Allowed = false
+		d.Oversized = true
+		d.RetryAfter = 0
+		h.refuse(w, r, d, 0)
 	case meaning.quiet:
 		writeProblem(w, meaning.status)
 	case h.onError != nil:
+		forbidCaching(w.Header())
 		h.onError(w, r, err)
 	case meaning.status == 0:
 		h.logError(r.Context(), "ratelimit: the limiter failed, so requests are served unchecked", err, checks)

@@ -110,7 +110,7 @@ func (c *config) describe(w http.ResponseWriter, d *Decision, decidedAt int64, s
 // limitHeaders writes the headers that describe one decision.
 type limitHeaders struct{ header.Writer }
 
-// describeRefusal sets the families and Retry-After, and leaves room for more.
+// describeRefusal sets the headers that any refusal has, and leaves room for more.
 func (h *limitHeaders) describeRefusal(responseHeader http.Header, families Headers, d *Decision, decidedAt int64) {
 	h.Header = responseHeader
 	if families.areSmall() {
@@ -118,11 +118,13 @@ func (h *limitHeaders) describeRefusal(responseHeader http.Header, families Head
 	} else {
 		h.OpenLarge()
 	}
-	if d.Oversized {
-		return // No wait would help.
-	}
+	dropHeadersOfOtherResponse(responseHeader)
 	if d.Limit > 0 {
 		h.setFamilies(families, d, decidedAt)
+	}
+	h.Set(cacheControl, noStore)
+	if d.Oversized {
+		return // No wait would help.
 	}
 	// Some clients retry at once on 0.
 	h.SetInt("Retry-After", max(1, seconds(d.RetryAfter)))

@@ -7,6 +7,7 @@ import (
 
 	"github.com/ratelimit/ratelimit/internal/clientip"
 	"github.com/ratelimit/ratelimit/internal/inflight"
+	"github.com/ratelimit/ratelimit/internal/recorder"
 )
 
 // MaxInFlight returns middleware that serves at most n requests at a time for each
@@ -16,6 +17,10 @@ import (
 // A slot is freed when the handler returns or panics, or the client disconnects.
 // So that hanging up buys no unbounded work, a key is also refused while 2n of its
 // handlers are running; stop work when the request's context is done.
+//
+// Put it inside [http.TimeoutHandler], as in TimeoutHandler(MaxInFlight(2)(h), ...).
+// TimeoutHandler returns at a timeout or a hang-up and leaves h running, which nothing
+// outside it can see. The same goes for any handler that hands its work to a goroutine.
 func MaxInFlight(n int, opts ...Option) func(http.Handler) http.Handler {
 	c := newConfig("MaxInFlight", forAnyLimit, opts)
 	c.require(n >= 1, "%d admits nothing; pass at least 1", n)
@@ -44,7 +49,7 @@ func serveInSlot(w http.ResponseWriter, r *http.Request, next http.Handler, slot
 	defer slot.Release()
 	ctx := r.Context()
 	stopWatching := context.AfterFunc(ctx, func() {
-		if disconnected(ctx) {
+		if recorder.ClientHasGone(ctx) {
 			slot.Disconnect()
 		}
 	})

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"net/http"
 	"runtime"
+	"sync/atomic"
 	"testing"
 	"testing/synctest"
 	"time"
@@ -74,4 +75,25 @@ func TestMaxInFlightKeepsNothingForIdleKeys(t *testing.T) {
 func TestMaxInFlightRejectsNonsense(t *testing.T) {
 	mentions(t, panicOf(func() { ratelimit.MaxInFlight(0) }), "at least 1")
 	mentions(t, panicOf(func() { ratelimit.MaxInFlight(1, ratelimit.WithPolicy("a")) }), "WithPolicy doesn't apply")
+}
+
+// This is the order that MaxInFlight's comment gives.
+func TestMaxInFlightInsideATimeoutHandlerBoundsHangUps(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		var started atomic.Int64
+		slow := http.HandlerFunc(func(http.ResponseWriter, *http.Request) {
+			started.Add(1)
+			time.Sleep(time.Minute)
+		})
+		h := http.TimeoutHandler(ratelimit.MaxInFlight(2)(slow), 10*time.Second, "")
+		for range 50 {
+			ctx, hangUp := context.WithCancel(t.Context())
+			go serve(h, request(alice).WithContext(ctx))
+			synctest.Wait()
+			hangUp()
+			synctest.Wait()
+		}
+		equal(t, "handlers started", started.Load(), 4)
+		time.Sleep(time.Minute)
+	})
 }

@@ -93,8 +93,9 @@ func WithHeaders(headers Headers) Option {
 	})
 }
 
-// WithRefusalHandler answers refused requests in place of [Refuse]. Retry-After
-// and the limit's headers are already set; the handler writes the status and body.
+// WithRefusalHandler answers refused requests in place of [Refuse]. Retry-After,
+// Cache-Control and the limit's headers are already set; the handler writes the status
+// and body.
 func WithRefusalHandler(refuse func(http.ResponseWriter, *http.Request, Decision)) Option {
 	return option("WithRefusalHandler", forAnyLimit, func(c *config) {
 		mustNotBeNil("WithRefusalHandler", "function", refuse)

@@ -3,11 +3,14 @@ package ratelimit
 import (
 	"fmt"
 	"net/http"
+	"strings"
 	"sync"
 )
 
 const (
-	problemJSON = "application/problem+json"
+	problemJSON  = "application/problem+json"
+	cacheControl = "Cache-Control"
+	noStore      = "no-store"
 
 	// A refusal's body is these two, with the policy's name between them.
 	refusalStart = `{"type":"https://iana.org/assignments/http-problem-types#quota-exceeded",` +
@@ -16,8 +19,8 @@ const (
 )
 
 // Refuse writes the default refusal: a 429 with Retry-After and a problem+json
-// body that names the policy. It is for handlers that call Allow themselves. If a
-// middleware has set limit headers, they are changed to describe d.
+// body that names the policy, which no cache may store. It is for handlers that call
+// Allow themselves. If a middleware has set limit headers, they are changed to describe d.
 func Refuse(w http.ResponseWriter, _ *http.Request, d Decision) {
 	d.Allowed = false
 	var h limitHeaders
@@ -64,7 +67,45 @@ func writeRefusal(w http.ResponseWriter, h *limitHeaders, d *Decision) {
 
 // writeProblem answers with a status, and says nothing about its cause.
 func writeProblem(w http.ResponseWriter, status int) {
+	forbidCaching(w.Header())
 	w.Header().Set("Content-Type", problemJSON)
 	w.WriteHeader(status)
 	_, _ = fmt.Fprintf(w, "{\"title\":%q,\"status\":%d}\n", http.StatusText(status), status)
+}
+
+// forbidCaching prepares the headers of an answer that is the limiter's, not the handler's.
+func forbidCaching(responseHeader http.Header) {
+	dropHeadersOfOtherResponse(responseHeader)
+	responseHeader.Set(cacheControl, noStore)
+}
+
+// dropHeadersOfOtherResponse removes what an outer layer set for the response that it
+// expected. Content-Encoding stays, since the layer that sets it also compresses.
+func dropHeadersOfOtherResponse(responseHeader http.Header) {
+	if len(responseHeader) == 0 {
+		return
+	}
+	for name := range responseHeader {
+		if describesBody(name) || allowsCaching(name) {
+			delete(responseHeader, name)
+		}
+	}
+}
+
+func describesBody(name string) bool {
+	switch name {
+	case "Content-Length", "Content-Range", "Content-Disposition", "Etag", "Last-Modified":
+		return true
+	}
+	return false
+}
+
+// allowsCaching reports whether some cache obeys a header in place of Cache-Control. It
+// would serve one client's refusal to others.
+func allowsCaching(name string) bool {
+	switch name {
+	case "Expires", "X-Accel-Expires", "Surrogate-Control", "Edge-Control":
+		return true
+	}
+	return strings.HasSuffix(name, "-Cache-Control") // as in CDN-Cache-Control
 }

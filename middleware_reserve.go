@@ -2,15 +2,13 @@ package ratelimit
 
 import (
 	"context"
-	"errors"
 	"net/http"
 
 	"github.com/ratelimit/ratelimit/internal/recorder"
 )
 
 // WithReservation lets the handler settle or refund the request's charge, through
-// [ReservationFrom]. The limiter must have a Reserve method, which is then called
-// instead of Allow.
+// [ReservationFrom]. The limiter must be a [PolicyLimiter], or wrap one.
 func WithReservation() Option {
 	return option("WithReservation", forRateLimit, func(c *config) {
 		c.sharesReservation = true
@@ -19,9 +17,9 @@ func WithReservation() Option {
 
 // WithRefundIf refunds a request when refund is true for its response's status:
 // to count only failed logins, or not to charge for your own 5xx. The charge comes
-// first, so parallel guesses can't slip through. Nothing is refunded after a
-// disconnect, a panic or a hijack. The limiter must have a Reserve method, which is
-// then called instead of Allow.
+// first, so parallel guesses can't slip through. Nothing is refunded after a panic or
+// a hijack, or if the client had gone before the status was written. The limiter must
+// be a [PolicyLimiter], or wrap one.
 func WithRefundIf(refund func(status int) bool) Option {
 	return option("WithRefundIf", forRateLimit, func(c *config) {
 		mustNotBeNil("WithRefundIf", "function", refund)
@@ -43,15 +41,6 @@ func ReservationFrom(ctx context.Context) *Reservation {
 // reserves reports whether a request's charge may be corrected afterwards.
 func (c *config) reserves() bool { return c.sharesReservation || c.refundIf != nil }
 
-type reserver interface {
-	Reserve(ctx context.Context, checks ...Check) (*Reservation, error)
-}
-
-func (m *middleware) requireReserver() {
-	_, ok := m.limiter.(reserver)
-	m.require(ok, "WithReservation and WithRefundIf need a Reserve method, which %T lacks; use a *PolicyLimiter", m.limiter)
-}
-
 // serveUncharged serves a request that was skipped, or let through by an error. It gets
 // an empty reservation, so that a handler can always call Settle.
 func (h *limitedHandler) serveUncharged(w http.ResponseWriter, r *http.Request) {
@@ -71,23 +60,19 @@ func (h *limitedHandler) serveReserved(w http.ResponseWriter, r *http.Request, r
 		r = r.WithContext(context.WithValue(ctx, reservationKey{}, reservation))
 		defer copyBack(original, r)
 	}
-	if h.refundIf == nil || !reservation.wasAllowed() {
+	if h.refundIf == nil || !reservation.wasCharged() {
 		h.next.ServeHTTP(w, r)
 		return
 	}
 
-	recording := &recorder.Writer{ResponseWriter: w}
+	recording := recorder.New(ctx, w)
 	h.next.ServeHTTP(recording, r)
-	status, known := recording.FinalStatus()
+	status, delivered := recording.FinalStatus()
 	// A guesser who hangs up could make the handler fail with a status that is refunded.
-	if !known || disconnected(ctx) || !h.refundIf(status) {
+	if !delivered || !h.refundIf(status) {
 		return
 	}
 	if err := reservation.Refund(ctx); err != nil {
 		h.logError(ctx, "ratelimit: a refund failed", err, nil)
 	}
 }
-
-// disconnected reports whether the client has gone. A deadline of the server's own
-// also ends the context, but with another error.
-func disconnected(ctx context.Context) bool { return errors.Is(ctx.Err(), context.Canceled) }

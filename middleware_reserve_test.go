@@ -1,6 +1,7 @@
 package ratelimit_test
 
 import (
+	"context"
 	"fmt"
 	"io"
 	"net/http"
@@ -14,8 +15,6 @@ import (
 	"testing"
 	"testing/synctest"
 	"time"
-
-	"golang.org/x/time/rate"
 
 	"github.com/ratelimit/ratelimit"
 )
@@ -92,11 +91,11 @@ func TestRefundsOnARealServer(t *testing.T) {
 			noError(t, conn.Close())
 		}, "202own!", ""},
 		"a panic": {func(*testing.T, http.ResponseWriter, *http.Request, <-chan struct{}) { panic(http.ErrAbortHandler) }, "", ""},
-		"a client that hangs up": {func(_ *testing.T, w http.ResponseWriter, r *http.Request, _ <-chan struct{}) {
+		"a client that hangs up after the status": {func(_ *testing.T, w http.ResponseWriter, r *http.Request, _ <-chan struct{}) {
 			_, _ = w.Write([]byte("quit"))
 			w.(http.Flusher).Flush()
 			<-r.Context().Done()
-		}, "200quit", ""},
+		}, "200quit", "200"},
 	} {
 		t.Run(name, func(t *testing.T) {
 			l, read, done, judged := ratelimit.InMemory(ratelimit.PerHour(1)), make(chan struct{}), make(chan struct{}), ""
@@ -164,7 +163,36 @@ func TestHandlersSettleThroughTheMiddleware(t *testing.T) {
 		equal(t, "Pattern", r.Pattern, "/{$}")
 		equal(t, "skipped", statuses(h, request(bob), 2), "200 200")
 	})
-	mentions(t, panicOf(func() {
-		ratelimit.Middleware(struct{ ratelimit.Limiter }{ratelimit.InMemory(Policy{Rate: rate.Inf})}, ratelimit.WithReservation())
-	}), "need a Reserve method")
+}
+
+func TestWhatCountsIsWhetherTheClientHadGoneBeforeTheStatus(t *testing.T) {
+	for name, c := range map[string]struct {
+		handler  func(w http.ResponseWriter, hangUp func())
+		refunded bool
+	}{
+		"after WriteHeader": {refunded: true, handler: func(w http.ResponseWriter, hangUp func()) {
+			w.WriteHeader(http.StatusOK)
+			hangUp()
+		}},
+		"after the body": {refunded: true, handler: func(w http.ResponseWriter, hangUp func()) {
+			_, _ = io.WriteString(w, "welcome")
+			hangUp()
+		}},
+		"before the status": {handler: func(w http.ResponseWriter, hangUp func()) {
+			hangUp()
+			w.WriteHeader(http.StatusInternalServerError)
+		}},
+		"after a 1xx": {handler: func(w http.ResponseWriter, hangUp func()) {
+			w.WriteHeader(http.StatusEarlyHints)
+			hangUp()
+			w.WriteHeader(http.StatusOK)
+		}},
+		"before a silent return": {handler: func(_ http.ResponseWriter, hangUp func()) { hangUp() }},
+	} {
+		l := ratelimit.InMemory(ratelimit.PerHour(1))
+		ctx, hangUp := context.WithCancel(t.Context())
+		h := http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) { c.handler(w, hangUp) })
+		serve(ratelimit.Middleware(l, unlessUnauthorized)(h), request(alice).WithContext(ctx))
+		equal(t, name, peek(t, l, Check{Key: "203.0.113.7"}).Allowed, c.refunded)
+	}
 }

@@ -21,7 +21,7 @@ type Policy struct {
 	Period    time.Duration // the length of a fixed or sliding window
 
 	// Lockout refuses a key for this long once no further request fits. Refusals
-	// don't extend it, and a refund that makes room lifts it.
+	// don't extend it, nor does another policy end it. A refund that makes room lifts it.
 	Lockout time.Duration
 	// DryRun counts and reports to observers, but never refuses, fails or shows
 	// in a Decision.
@@ -137,7 +137,8 @@ func FixedWindow(n int, period time.Duration) Policy {
 }
 
 // SlidingWindow admits about n in any period. It counts the current fixed window
-// whole, and the previous one by the share that is still inside the period.
+// whole, and the previous one by the share that is still inside the period, rounded to
+// the nearest token.
 func SlidingWindow(n int, period time.Duration) Policy {
 	return Policy{Algorithm: AlgorithmSliding, Burst: n, Period: period}
 }

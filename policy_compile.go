@@ -7,6 +7,7 @@ import (
 	"github.com/ratelimit/ratelimit/driver"
 	"github.com/ratelimit/ratelimit/internal/memory"
 	"github.com/ratelimit/ratelimit/internal/meter"
+	"github.com/ratelimit/ratelimit/internal/outcome"
 )
 
 // A compiledPolicy is a valid Policy, in the form that a call needs.
@@ -17,7 +18,7 @@ type compiledPolicy struct {
 
 	rule     *driver.Rule    // nil if the policy is unlimited
 	nameHash memory.NameHash // of the name that the rule's states are stored under
-	window   time.Duration   // in which the rule grants its limit; 0 for a month
+	window   time.Duration   // in which the rule grants its limit, unless it is a month
 }
 
 func (p Policy) compile(name, label string) *compiledPolicy {
@@ -27,10 +28,9 @@ func (p Policy) compile(name, label string) *compiledPolicy {
 		onStoreError: p.OnStoreError,
 		rule:         p.rule(name, label),
 		nameHash:     memory.HashName(name),
-		window:       p.Period,
 	}
-	if rule := compiled.rule; rule != nil && rule.Algorithm == driver.Bucket {
-		compiled.window = meter.RefillTime(rule.Limit, rule.Tokens, rule.Period)
+	if compiled.rule != nil {
+		compiled.window = time.Duration(outcome.ScaleOf(compiled.rule).RefillTime())
 	}
 	return compiled
 }

@@ -8,67 +8,78 @@ import (
 // A policyFinder gives each check of one call its policy.
 type policyFinder struct {
 	set *policySet
-	// bound has a policy for each check, if they were looked up ahead of the request.
-	bound []*compiledPolicy
+	// bound is nil unless the call is a middleware's.
+	bound *boundPolicies
 }
 
 // finder returns a finder for the policies in force. The binding may be nil.
-func (l *PolicyLimiter) finder(bound *binding) policyFinder {
-	if bound != nil {
-		return bound.finder()
+func (l *PolicyLimiter) finder(b *binding) policyFinder {
+	if b != nil {
+		return b.finder()
 	}
 	return policyFinder{set: l.policies.Load()}
 }
 
 // policyOf returns the policy of the call's ith check, or nil if there is none.
 func (f policyFinder) policyOf(i int, check *Check) *compiledPolicy {
-	if f.bound != nil {
-		return f.bound[i]
+	switch {
+	case f.bound == nil:
+		return f.set.find(check.Policy, check.Plan)
+	case f.bound.policies != nil:
+		return f.bound.policies[i]
+	default:
+		return f.set.findOrKept(check.Policy, check.Plan)
 	}
-	return f.set.find(check.Policy, check.Plan)
 }
 
-// A binding is a fixed list of names, such as a middleware's. Their policies are looked
-// up once, and again only after SetPolicies. It is safe for concurrent use.
+// A binding ties a middleware to a limiter's policies. If the middleware has a fixed
+// list of names, they are looked up once, and again only after SetPolicies. It is safe
+// for concurrent use.
 type binding struct {
 	limiter *PolicyLimiter
-	names   []string
-	latest  atomic.Pointer[policyFinder]
+	names   []string // nil if the checks name their policies
+	latest  atomic.Pointer[boundPolicies]
 }
 
-// finder returns a finder that has the policy of each name, or nil for one that is gone.
+// boundPolicies are what one set has for each of a binding's names.
+type boundPolicies struct {
+	set      *policySet
+	policies []*compiledPolicy
+}
+
 func (b *binding) finder() policyFinder {
 	set := b.limiter.policies.Load()
 	latest := b.latest.Load()
 	if latest == nil || latest.set != set {
 		latest = b.bindTo(set)
 	}
-	return *latest
+	return policyFinder{set: set, bound: latest}
 }
 
-func (b *binding) bindTo(set *policySet) *policyFinder {
-	finder := &policyFinder{set: set}
+func (b *binding) bindTo(set *policySet) *boundPolicies {
+	bound := &boundPolicies{set: set}
 	for _, name := range b.names {
-		finder.bound = append(finder.bound, set.find(name, ""))
+		bound.policies = append(bound.policies, set.findOrKept(name, ""))
 	}
-	b.latest.Store(finder)
-	return finder
+	b.latest.Store(bound)
+	return bound
 }
 
 // bind returns a binding of the names, or an error if they can't be charged together.
 func (l *PolicyLimiter) bind(names []string) (*binding, error) {
-	b := &binding{limiter: l, names: names}
-	finder := b.finder()
+	l.keepNames()
+	set := l.policies.Load()
 	listedAs := map[string]string{} // by the name that usage belongs to
-	for i, policy := range finder.bound {
+	for _, name := range names {
+		policy := set.find(name, "")
 		if policy == nil {
-			return nil, fmt.Errorf("%w in WithPolicy", finder.set.unknownPolicyError(names[i]))
+			return nil, fmt.Errorf("%w in WithPolicy", set.unknownPolicyError(name))
 		}
 		if earlier, listed := listedAs[policy.name]; listed {
 			return nil, fmt.Errorf("ratelimit: Middleware: %q and %q are plans of one policy, "+
-				"which would be charged twice; rename one without the dot", earlier, names[i])
+				"which would be charged twice; rename one without the dot", earlier, name)
 		}
-		listedAs[policy.name] = names[i]
+		listedAs[policy.name] = name
 	}
-	return b, nil
+	return &binding{limiter: l, names: names}, nil
 }

@@ -8,6 +8,7 @@ import (
 	"maps"
 	"slices"
 	"strings"
+	"sync"
 )
 
 const (
@@ -21,6 +22,11 @@ const (
 type policySet struct {
 	source   Policies
 	families map[string]*policyFamily // by lower-case name
+
+	// dropped is nil unless the set lacks a name that a middleware may use.
+	dropped *droppedPolicies
+	// someNames are those that an error about an unknown one suggests.
+	someNames func() []string
 
 	// These spare most checks a look-up in the map, which costs a fifth of a decision.
 	byDefault *policyFamily
@@ -39,6 +45,10 @@ func compilePolicies(policies Policies) (*policySet, error) {
 		return nil, errors.New(`ratelimit: no policies; pass at least one, such as Policies{"default": PerMinute(100)}`)
 	}
 	set := &policySet{source: maps.Clone(policies), families: map[string]*policyFamily{}}
+	set.someNames = sync.OnceValue(func() []string {
+		names := slices.Sorted(maps.Keys(set.source))
+		return slices.Clone(names[:min(len(names), maxNamesInError)])
+	})
 	// This order adds each policy before its plans.
 	for _, label := range slices.SortedFunc(maps.Keys(policies), shorterFirst) {
 		if err := set.add(label, policies[label]); err != nil {
@@ -176,8 +186,6 @@ func (set *policySet) usageName(policy string) string {
 }
 
 func (set *policySet) unknownPolicyError(name string) error {
-	names := slices.Sorted(maps.Keys(set.source))
-	names = names[:min(len(names), maxNamesInError)]
 	return fmt.Errorf("%w %.128q; give it to NewLimiter, or use one of %q",
-		ErrUnknownPolicy, cmp.Or(name, defaultPolicy), names)
+		ErrUnknownPolicy, cmp.Or(name, defaultPolicy), set.someNames())
 }

@@ -3,6 +3,7 @@ package ratelimit_test
 import (
 	"errors"
 	"fmt"
+	"runtime"
 	"testing"
 
 	"github.com/ratelimit/ratelimit"
@@ -26,5 +27,26 @@ func TestPlansAndNames(t *testing.T) {
 	both := []Check{{Policy: "api", Plan: "pro"}, {Policy: "api"}}
 	if _, err := l.Allow(t.Context(), both...); !errors.Is(err, ratelimit.ErrCostExceedsLimit) {
 		t.Errorf("two plans on one bucket must fit the stricter, got %v", err)
+	}
+}
+
+func TestAnUnknownPolicyCostsLittleAmongManyPlans(t *testing.T) {
+	policies := Policies{}
+	for i := range 20_000 {
+		policies[fmt.Sprint("api.", i)] = ratelimit.PerHour(1)
+	}
+	l := newLimiter(t, policies)
+	askForTypo := func() {
+		_, err := l.Allow(t.Context(), Check{Policy: "typo"})
+		mentions(t, err, `use one of ["api.0" "api.1"`)
+	}
+	askForTypo()
+
+	var before, after runtime.MemStats
+	runtime.ReadMemStats(&before)
+	askForTypo()
+	runtime.ReadMemStats(&after)
+	if bytes := after.TotalAlloc - before.TotalAlloc; bytes > 20_000 {
+		t.Errorf("%d bytes for one error", bytes)
 	}
 }

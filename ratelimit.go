@@ -27,12 +27,12 @@ type Check struct {
 // left. When no limit applied, Limit is 0.
 type Decision struct {
 	Allowed   bool
-	Oversized bool // refused for good: the cost is above the limit
+	Oversized bool // refused for good: the cost is above the limit, whatever is Remaining
 
 	Policy     string        // the limit that the numbers describe, as "name" or "name.plan"
 	Limit      int           // in tokens
 	Remaining  int           // in tokens
-	RetryAfter time.Duration // if refused, the same checks pass after exactly this long
+	RetryAfter time.Duration // if refused, the same checks pass after this long
 	ResetAfter time.Duration // until nothing is spent
 
 	// These two feed [HeadersIETF]. A Limiter of your own may leave them 0.

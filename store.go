@@ -10,6 +10,9 @@ import (
 // A Store keeps what each key has spent. [MemoryStore] is the default; the
 // redisstore and pgstore modules share limits between processes. To write
 // another, read package driver and run package storetest.
+//
+// If two values of a Store type can reach the same states, give the type a method
+// Location() any, whose results are equal when they do. [WithStore] says what for.
 type Store interface {
 	// Do performs one call atomically, on the store's own clock, and leaves the
 	// outcome in ops, which it must not use after it returns. It is called
@@ -20,6 +23,9 @@ type Store interface {
 
 // WithStore keeps usage in store instead of a new [MemoryStore]. Limiters that
 // share a store share the usage of policies with the same name.
+//
+// That is seldom meant for the name "default". So [NewLimiter] fails if another limiter
+// in this process has a different "default" in the same store.
 func WithStore(store Store) LimiterOption {
 	return func(l *PolicyLimiter) error {
 		if isNil(store) {

@@ -3,7 +3,9 @@ package ratelimit
 import (
 	"context"
 	"errors"
+	"reflect"
 	"time"
+	"weak"
 
 	"github.com/ratelimit/ratelimit/driver"
 	"github.com/ratelimit/ratelimit/internal/memory"
@@ -15,6 +17,8 @@ type backend struct {
 	// memory decides everything if shared is nil, and otherwise while shared can't.
 	memory *memory.Store
 	shared *sharedStore
+	// store is what the user gave, or nil.
+	store Store
 }
 
 // A route is how a call reached its decision.
@@ -26,9 +30,10 @@ type route struct {
 }
 
 func (b *backend) setStore(store Store) error {
-	if b.memory != nil || b.shared != nil {
+	if b.store != nil {
 		return errors.New("ratelimit: WithStore is given twice; keep one")
 	}
+	b.store = store
 	local, isLocal := store.(*MemoryStore)
 	if !isLocal {
 		b.shared = newSharedStore(store)
@@ -46,6 +51,31 @@ func (b *backend) open() {
 	if b.memory == nil {
 		b.memory = memory.New(defaultMaxKeys)
 	}
+}
+
+// isShareable reports whether other limiters can change the states that this one uses.
+func (b *backend) isShareable() bool { return b.store != nil }
+
+// location returns a value that is the same for backends that share their states. It is
+// nil if that can't be told, or if no other backend can.
+func (b *backend) location() any {
+	switch store := b.store.(type) {
+	case nil:
+		return nil
+	case *MemoryStore:
+		return weak.Make(store.states)
+	case interface{ Location() any }:
+		return ifComparable(store.Location())
+	default:
+		return ifComparable(store)
+	}
+}
+
+func ifComparable(value any) any {
+	if !reflect.ValueOf(value).Comparable() {
+		return nil
+	}
+	return value
 }
 
 // isInfallible reports whether every call is decided at once, with no error.
@@ -116,6 +146,22 @@ func (b *backend) takeWithoutShared(ctx context.Context, c *call, cause error) e
 	}
 	b.memory.Do(driver.Take, c.ops, c.ids)
 	return nil
+}
+
+// peek reads some states that belong to no call.
+func (b *backend) peek(ctx context.Context, ops []driver.Op, ids []memory.ID) error {
+	if b.shared == nil {
+		b.memory.Do(driver.Peek, ops, ids)
+		return nil
+	}
+	return b.shared.do(ctx, driver.Peek, ops)
+}
+
+// peekOrGuess reads some states. If the shared store fails, it reads this process's own.
+func (b *backend) peekOrGuess(ctx context.Context, ops []driver.Op, ids []memory.ID) {
+	if err := b.peek(ctx, ops, ids); err != nil {
+		b.memory.Do(driver.Peek, ops, ids)
+	}
 }
 
 // adjust corrects charges in the store that took them. It goes ahead when ctx has ended.

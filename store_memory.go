@@ -24,8 +24,8 @@ type MemoryOption func(*MemoryStore)
 
 // WithMaxKeys caps the number of keys, counting a key once for each policy that
 // it has used. The default is 2,097,152, which takes about 90 MB. At the cap a
-// new key replaces one that has spent little, and clients that are being refused
-// go last. It panics if n is less than 1.
+// new key replaces one that has spent a small share of its limit, and clients
+// that are being refused go last. It panics if n is less than 1.
 func WithMaxKeys(n int) MemoryOption {
 	if n < 1 {
 		panic(fmt.Sprintf("ratelimit: WithMaxKeys(%d): pass at least 1, or leave the option out", n))

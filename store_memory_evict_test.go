@@ -67,3 +67,38 @@ func TestARecoveringKeyOutranksLargerCountsWithRoomToSpare(t *testing.T) {
 		equal(t, "remaining", peek(t, l, Check{Key: "recovering"}).Remaining, 2)
 	})
 }
+
+func TestCustomersNearTheirQuotaOutlastAFlood(t *testing.T) {
+	const maxKeys = 8192
+	const customers = maxKeys * 8 / 10
+	for _, floodPolicy := range []string{"100/hour", "2/hour", "100000/day fixed cost 500", "1000/day sliding cost 900"} {
+		inBubble(t, floodPolicy, func(t *testing.T) {
+			l, _ := withMemory(t, parse(t, "default = 50000/month; flood = "+floodPolicy), ratelimit.WithMaxKeys(maxKeys))
+			flood(t, l, maxKeys, Check{Policy: "flood", Key: "before"})
+			flood(t, l, customers, Check{Cost: 49_000})
+			flood(t, l, 10*maxKeys, Check{Policy: "flood", Key: "after"})
+
+			forgotten := 0
+			for i := range customers {
+				if peek(t, l, Check{Key: fmt.Sprint(i)}).Remaining != 1000 {
+					forgotten++
+				}
+			}
+			if forgotten > customers/1000 {
+				t.Errorf("%d of %d customers were forgotten", forgotten, customers)
+			}
+		})
+	}
+}
+
+func TestAFloodOfCostlyKeysBuysNoGuesses(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		l, _ := withMemory(t, parse(t, "login = 5/15m; tokens = 100000/day fixed cost 500"), ratelimit.WithMaxKeys(1000))
+		guesses := 0
+		for round := range 20 {
+			guesses += admitted(t, l, 2, Check{Policy: "login"})
+			flood(t, l, 2000, Check{Policy: "tokens", Key: fmt.Sprint(round, "-")})
+		}
+		equal(t, "guesses", guesses, 5)
+	})
+}

@@ -14,7 +14,7 @@ func Apply(action Action, ops []Op, now int64) {
 		op := &ops[0]
 		op.check(now)
 		if op.Fits {
-			op.spend(op.Cost)
+			op.charge()
 		}
 		return
 	}
@@ -29,7 +29,7 @@ func Apply(action Action, ops []Op, now int64) {
 		for i := range ops {
 			// A dry run may not fit, though the call is allowed.
 			if allowed && ops[i].Fits {
-				ops[i].spend(ops[i].Cost)
+				ops[i].charge()
 			}
 		}
 	case Decline:
@@ -52,29 +52,47 @@ func Apply(action Action, ops []Op, now int64) {
 	}
 }
 
-// check brings the state up to now and under the op's rule, and sees if the cost fits.
-// The passing of time alone is no change to save: the stored state comes to the same.
+// check brings the state up to now, and sees if the cost fits. The passing of time alone
+// is no change to save: the stored state comes to the same.
 func (op *Op) check(now int64) {
 	state := op.State.meter()
+	used, usual := state.AdvanceOn(op.Rule.scale(), now)
 	op.Now = now
-	op.Used, op.Changed = state.AdvanceOn(op.Rule.scale(), now)
-	if state.LockedUntil != 0 {
-		op.updateLockout()
+	op.Used = used
+	op.Changed = false
+	op.unusual = !usual
+	if op.unusual {
+		op.reconcile()
+	}
+	if state.LockedUntil <= now {
+		state.LockedUntil = 0
 	}
 	op.Fits = state.LockedUntil == 0 && op.Used+op.Cost <= op.Rule.Limit
 }
 
-// updateLockout ends a lockout that is over. A rule with a shorter lockout shortens
-// it at once, but a rule with none is no way out of one.
-func (op *Op) updateLockout() {
-	latest := op.Now + int64(op.Rule.Lockout)
-	if op.Rule.Lockout > 0 && op.State.LockedUntil > latest {
-		op.State.LockedUntil = latest
-		op.Changed = true
+// reconcile advances a state that another rule wrote, or a clock that was further on.
+func (op *Op) reconcile() {
+	state := op.State.meter()
+	scale := op.Rule.scale()
+	followed := state.FollowClockBack(scale, op.Now)
+	moved := state.MoveIfNoWorse(scale, op.Cost, op.Now)
+	op.Changed = followed || moved
+	op.Used = state.Advance(op.Now)
+}
+
+// moveForCharge brings usage under the op's rule, which is about to add to it.
+func (op *Op) moveForCharge() {
+	state := op.State.meter()
+	state.MoveForCharge(op.Rule.scale(), op.Now)
+	op.Used = state.Advance(op.Now)
+}
+
+// charge spends the cost of an op that fits.
+func (op *Op) charge() {
+	if op.unusual {
+		op.moveForCharge()
 	}
-	if op.State.LockedUntil <= op.Now {
-		op.State.LockedUntil = 0
-	}
+	op.spend(op.Cost)
 }
 
 // spend counts tokens, and starts a lockout if they were the last.
@@ -115,13 +133,14 @@ func (op *Op) Correction(cost int64) Op {
 	}
 }
 
-// adjust works under the rule that last wrote the state. Moving the state back to
-// the rule of an old charge would cap, and so forgive, what was spent since.
+// adjust corrects an earlier charge. A higher cost is a charge under the op's rule. A
+// refund leaves usage under whichever rule has it.
 func (op *Op) adjust(now int64) {
 	state := op.State.meter()
 	if state.Expires() <= now {
 		*state = meter.Fresh(op.Rule.scale())
 	}
+	state.FollowClockBack(op.Rule.scale(), now)
 	if state.LockedUntil <= now {
 		state.LockedUntil = 0
 	}
@@ -131,6 +150,7 @@ func (op *Op) adjust(now int64) {
 	op.Changed = true
 
 	if op.Cost > 0 {
+		op.moveForCharge()
 		headroom := max(0, state.Headroom(op.Used))
 		op.spend(min(op.Cost, headroom))
 		return

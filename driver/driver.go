@@ -46,7 +46,7 @@ type Action uint8
 const (
 	// Take charges every op, or none if one that isn't a dry run doesn't fit.
 	Take Action = 0
-	// Decline is a Take that is already refused: it charges nothing, but moves
+	// Decline is a Take that is already refused: it charges nothing, but may move
 	// usage to the op's rule. Only a store that must split a call uses it.
 	Decline Action = 1
 	// Peek reports whether each op fits, and changes nothing.
@@ -90,6 +90,9 @@ type Op struct {
 	Used    int64 // tokens in use at Now; above the limit, a debt
 	Fits    bool  // the rule had room for Cost
 	Changed bool  // State must be saved
+
+	// unusual is set within Apply if State may have been written under another rule.
+	unusual bool
 }
 
 // Refuses reports whether the op, after Apply, refuses its call.

@@ -165,25 +165,29 @@ func TestSaaSExample(t *testing.T) {
 	equal(t, "health checks", stranger.tally(50, "GET /healthz"), "50x200")
 	equal(t, "the exemption doesn't reach authentication", stranger.do("POST /healthz", pro...).body, "ok")
 
-	// Two bad edits of the policies change nothing. The third leaves the tenant one request.
+	// An edit that doesn't parse changes nothing, and one that drops a policy keeps its limit.
+	// The third leaves the tenant one request.
 	reloads := []struct {
 		replace, with   string
 		logged          string
 		colleagueStatus int
 	}{
 		{replace: "tenant  ", with: "tenant typo", logged: "line 7", colleagueStatus: http.StatusOK},
-		{replace: "tenant  ", with: "tennant ", logged: "is missing", colleagueStatus: http.StatusOK},
+		{replace: "tenant  ", with: "tennant ", logged: "reloaded", colleagueStatus: http.StatusOK},
 		{replace: "100/s\n", with: "1/hour\n", logged: "reloaded", colleagueStatus: http.StatusTooManyRequests},
 	}
 	for _, reload := range reloads {
 		testserver.WriteFile(t, dir, "policies", strings.Replace(builtIn, reload.replace, reload.with, 1))
+		before := len(process.Output())
 		process.Signal(syscall.SIGHUP)
 		testserver.Eventually(t, 5*time.Second, reload.logged, func() bool {
-			return strings.Contains(process.Output(), reload.logged)
+			return strings.Contains(process.Output()[before:], reload.logged)
 		})
 		c.do("GET /", pro...)
 		equal(t, "the tenant's other user", c.do("GET /", proColleague...).status, reload.colleagueStatus)
 	}
+
+	mentions(t, process.Output(), "keeps its last limit")
 
 	private := newClient(t, "127.0.0.1", adminAddr)
 	metrics := private.do("GET /metrics").body

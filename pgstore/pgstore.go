@@ -115,6 +115,16 @@ func validTable(table pgx.Identifier) bool {
 	return len(name) <= maxNameLength
 }
 
+// Location returns a value that is equal for stores with the same pool, table and
+// namespace. See ratelimit.Store.
+func (s *Store) Location() any {
+	type location struct {
+		pool             *pgxpool.Pool
+		table, namespace string
+	}
+	return location{pool: s.pool, table: s.table.Sanitize(), namespace: s.namespace}
+}
+
 // Do implements ratelimit.Store.
 func (s *Store) Do(ctx context.Context, action driver.Action, ops []driver.Op) error {
 	if err := s.batcher.Do(ctx, action, ops); err != nil {

@@ -18,20 +18,9 @@ func spread(random *rand.Rand, most float64) int64 {
 	return int64(math.Pow(most, random.Float64()))
 }
 
-// randomAlgorithm keeps each seed to algorithms that carry usage over to each other.
-func randomAlgorithm(random *rand.Rand, seed uint64) driver.Algorithm {
-	window := driver.Fixed
-	if random.Uint64N(2) == 1 {
-		window = driver.Monthly
-	}
-	switch seed % 4 {
-	case 1:
-		return window
-	case 2:
-		return driver.Sliding
-	default:
-		return driver.Bucket
-	}
+func randomAlgorithm(random *rand.Rand) driver.Algorithm {
+	algorithms := []driver.Algorithm{driver.Bucket, driver.Bucket, driver.Fixed, driver.Sliding, driver.Sliding, driver.Monthly}
+	return algorithms[random.IntN(len(algorithms))]
 }
 
 func randomRule(random *rand.Rand, algorithm driver.Algorithm) *driver.Rule {
@@ -63,10 +52,10 @@ func TestTheScriptStoresWhatGoComputes(t *testing.T) {
 		for step := range 150 {
 			// A new store remembers no refusal, so each call runs the script.
 			store := redisstore.New(client, fmt.Sprint(seed), patient, clock)
-			if step%10 == 0 {
-				rule = randomRule(random, randomAlgorithm(random, seed))
+			if step%3 == 0 {
+				rule = randomRule(random, randomAlgorithm(random))
 			}
-			now = now.Add(time.Duration(spread(random, 1e13)-spread(random, 1e6)) * time.Microsecond)
+			now = now.Add(time.Duration(spread(random, 1e13)-spread(random, 1e9)) * time.Microsecond)
 
 			// Make one call, in Go and on the server.
 			action := driver.Take

@@ -35,6 +35,7 @@ const (
 // A Store is a ratelimit.Store on Redis. It is safe for concurrent use, and needs
 // no closing: the client stays yours.
 type Store struct {
+	client    redis.UniversalClient
 	namespace string
 	clock     func() time.Time // nil means the server's
 	batcher   driver.Batcher
@@ -70,6 +71,7 @@ func New(client redis.UniversalClient, namespace string, opts ...Option) *Store 
 	require(err == nil, "New: %v", err)
 
 	s := &Store{
+		client:    client,
 		namespace: namespace,
 		batcher:   driver.Batcher{Timeout: driver.DefaultTimeout, Lanes: lanes},
 	}
@@ -103,6 +105,16 @@ func require(ok bool, format string, args ...any) {
 	if !ok {
 		panic("redisstore: " + fmt.Sprintf(format, args...))
 	}
+}
+
+// Location returns a value that is equal for stores with the same client and namespace.
+// See ratelimit.Store.
+func (s *Store) Location() any {
+	type location struct {
+		client    redis.UniversalClient
+		namespace string
+	}
+	return location{client: s.client, namespace: s.namespace}
 }
 
 // Do implements ratelimit.Store. If the action or an algorithm is newer than this

@@ -3,6 +3,7 @@ package redisstore_test
 import (
 	"errors"
 	"fmt"
+	"runtime"
 	"strings"
 	"sync"
 	"sync/atomic"
@@ -173,4 +174,16 @@ func TestNonsensePanics(t *testing.T) {
 			f()
 		}()
 	}
+}
+
+func TestStoresOnOneClientAndNamespaceCannotHaveTwoDefaults(t *testing.T) {
+	client := newClient(t, "127.0.0.1:1") // Nothing is sent.
+	site := newLimiter("default = 100/minute", redisstore.New(client, "app"))
+	login := ratelimit.Policies{"default": ratelimit.Per(5, 15*time.Minute)}
+
+	_, err := ratelimit.NewLimiter(login, ratelimit.WithStore(redisstore.New(client, "app")))
+	equal(t, fmt.Sprint(err), strings.Contains(fmt.Sprint(err), "a name of its own"), true)
+	_, err = ratelimit.NewLimiter(login, ratelimit.WithStore(redisstore.New(client, "login")))
+	equal(t, "in another namespace", err, nil)
+	runtime.KeepAlive(site)
 }

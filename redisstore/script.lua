@@ -202,26 +202,28 @@ local function advance(s, now)
     return spent - refilled
   end
 
-  -- Start a new window if the last one is over.
-  if now >= s.time then
-    if algorithm == SLIDING and now - s.time < period then
+  -- Start a new window if the last one is over, or holds nothing.
+  if now >= s.time or s.spent + s.extra == 0 then
+    if algorithm == SLIDING and s.spent > 0 and now - s.time < period then
+      s.time = s.time + period
       s.extra = s.spent
     else
+      s.time = algorithm == MONTHLY and month_end(now) or now - now % period + period
       s.extra = 0
     end
     s.spent = 0
-    if algorithm == MONTHLY then
-      s.time = month_end(now)
-    else
-      s.time = now - now % period + period
-    end
+  end
+  if s.extra == 0 then
+    return s.spent
   end
 
-  -- The previous window counts by the share of it that the last period still covers.
-  if s.extra > 0 then
-    return s.spent + mul_div_up(s.extra, min(s.time - now, period), period)
+  -- The previous window counts by the share of it that the last period still covers. That
+  -- is rounded to the nearest token, and a tie goes to the client.
+  local share, rest = mul_div(s.extra, min(s.time - now, period), period)
+  if rest > period - rest then
+    share = share + 1
   end
-  return s.spent
+  return s.spent + share
 end
 
 -- expires returns the time from which s decides as a fresh state does.
@@ -252,39 +254,143 @@ local function headroom(s, used)
   return MAX_SPENT - used
 end
 
--- adopt returns a state under the rule that holds what the old state, if any, had spent.
-local function adopt(old, rule, now)
-  local s = fresh(rule)
-  if not old or family(old) ~= family(rule) then
-    return s
-  end
+-- Other rules and other clocks ------------------------------------------------------
 
-  -- A clock that steps back must not refill the old state twice, so start no earlier
-  -- than a time that had come when it was written.
-  local earliest = old.time
-  if old.algorithm == MONTHLY then
-    earliest = old.time - 31 * DAY
-  elseif old.algorithm ~= BUCKET then
-    earliest = old.time - old.period
-  end
-  now = max(now, earliest)
+-- load_moves returns the twins of internal/meter's move.go and clock.go. Few runs need
+-- them, so they are defined only when one does.
+local function load_moves()
+  local LONGEST_MONTH = 31 * DAY
+  local MIN_CLOCK_STEP = 1e6
+  local moves = {}
 
-  local used = advance(old, now)
-  advance(s, now)
-  s.lock = old.lock
-  if rule.algorithm == BUCKET then
-    if 0 < used and used <= rule.limit then
-      -- Keep the part of a token that has refilled, or a key that alternates between
-      -- two plans would never refill.
-      local part = (now - old.time) * old.tokens % old.period
-      local head_start = floor(mul_div(part, rule.period, old.period) / rule.tokens)
-      s.time = s.time - head_start
+  -- earliest_written returns a time that had already come when s was written.
+  local function earliest_written(s)
+    if s.algorithm == BUCKET then
+      return s.time
     end
-    used = min(used, rule.limit)
+    return s.time - (s.algorithm == MONTHLY and LONGEST_MONTH or s.period)
   end
-  s.spent = min(used, headroom(s, 0))
-  return s
+
+  local function refill_time(rule)
+    if rule.algorithm == BUCKET then
+      return (mul_div(rule.limit, rule.period, rule.tokens))
+    end
+    return rule.algorithm == MONTHLY and LONGEST_MONTH or rule.period
+  end
+
+  -- follow_clock_back moves the times of s back after a step that is longer than a refill.
+  function moves.follow_clock_back(s, rule, now)
+    local step = earliest_written(s) - now
+    if step > max(MIN_CLOCK_STEP, refill_time(rule)) then
+      s.time = s.time - step
+      s.lock = max(0, s.lock - step)
+      s.changed = true
+    end
+  end
+
+  local function counts_like(s, rule)
+    return s.algorithm == rule.algorithm and s.tokens == rule.tokens and s.period == rule.period
+  end
+
+  -- most_carried returns the most tokens that can move to the rule.
+  local function most_carried(rule)
+    return rule.algorithm == BUCKET and headroom(rule, 0) or rule.limit
+  end
+
+  -- exact_usage returns the whole tokens in use, and how much of one has come back, out of
+  -- the period. The state must have been advanced to now.
+  local function exact_usage(s, now)
+    if s.algorithm == BUCKET then
+      local refilled, rest = mul_div(now - s.time, s.tokens, s.period)
+      return s.spent - refilled, rest
+    end
+    if s.extra == 0 then
+      return s.spent, 0
+    end
+    local share, rest = mul_div(s.extra, s.time - now, s.period)
+    if rest == 0 then
+      return s.spent + share, 0
+    end
+    return s.spent + share + 1, s.period - rest
+  end
+
+  -- moved_to returns old as the rule would count it, and how many tokens that is.
+  local function moved_to(old, rule, now)
+    now = max(now, earliest_written(old))
+    advance(old, now)
+    local tokens, regained = exact_usage(old, now)
+
+    local s = fresh(rule)
+    s.lock = old.lock
+    s.changed = true
+    advance(s, now)
+    if tokens == 0 or tokens > most_carried(rule) then
+      return s, tokens
+    end
+
+    -- At one token a period, the part that has come back would take this long.
+    local head_start = regained > 0 and mul_div(regained, rule.period, old.period) or 0
+    if rule.algorithm == BUCKET then
+      s.time = s.time - floor(head_start / rule.tokens)
+      s.spent = tokens
+    elseif rule.algorithm == SLIDING then
+      s.time = now + rule.period - floor(head_start / tokens)
+      s.extra = tokens
+    else
+      s.spent = tokens
+    end
+    return s, tokens
+  end
+
+  -- holds_at_most returns when no more than used tokens are in use, which may be now.
+  local function holds_at_most(s, used, now)
+    if advance(s, now) <= used then
+      return now
+    elseif s.algorithm == BUCKET then
+      return s.time + mul_div_up(s.spent - used, s.period, s.tokens)
+    elseif s.algorithm ~= SLIDING then
+      return s.time
+    elseif s.spent > used then
+      return s.time + s.period - mul_div(2 * used + 1, s.period, 2 * s.spent)
+    end
+    return s.time - mul_div(2 * (used - s.spent) + 1, s.period, 2 * s.extra)
+  end
+
+  -- for_charge returns the state to which the rule adds a charge.
+  function moves.for_charge(s, rule, now)
+    if counts_like(s, rule) then
+      if rule.algorithm == BUCKET then
+        s.extra = rule.tag
+      end
+      return s
+    end
+    local moved, tokens = moved_to(s, rule, now)
+    return tokens <= rule.limit and moved or s
+  end
+
+  -- if_no_worse returns the state under the rule, unless the cost would fit later there or
+  -- the key be free later. Then it returns s.
+  function moves.if_no_worse(s, rule, cost, now)
+    if counts_like(s, rule) then
+      return s
+    end
+    local moved, tokens = moved_to(s, rule, now)
+    if tokens > most_carried(rule) then
+      return s
+    end
+    local room = max(0, rule.limit - cost)
+    local fits_later = holds_at_most(moved, room, now) > holds_at_most(s, room, now)
+    local free_later = max(expires(moved), now) > max(expires(s), now)
+    if fits_later or free_later then
+      return s
+    end
+    return moved
+  end
+
+  return moves
 end
+
+local moves -- set by the first op that needs it
 
 -- Step 1: read the clock and the states ---------------------------------------------
 
@@ -334,31 +440,42 @@ local function spend(op, tokens)
   end
 end
 
--- check brings the op's state up to now and under its rule, and sees if the cost fits.
--- It reports whether the op lets its call through.
+-- is_unusual reports whether another rule wrote s, or a clock that was further on. If so,
+-- it makes sure of moves.
+local function is_unusual(s, rule)
+  local same_scale = s.algorithm == rule.algorithm
+    and s.tokens == rule.tokens
+    and s.period == rule.period
+    and (s.algorithm ~= BUCKET or s.extra == rule.tag)
+  if same_scale and s.time - now <= rule.reach then
+    return false
+  end
+  moves = moves or load_moves()
+  return true
+end
+
+-- move_for_charge brings usage under the op's rule, which is about to add to it.
+local function move_for_charge(op)
+  local s = moves.for_charge(states[op.key], op.rule, now)
+  states[op.key] = s
+  op.used = advance(s, now)
+end
+
+-- check brings the op's state up to now, and sees if the cost fits. It reports whether the
+-- op lets its call through.
 local function check(op)
   local key = op.key
   local rule = op.rule
-  local s = states[key]
+  local s = states[key] or fresh(rule)
 
-  local written_under_rule = s
-    and s.algorithm == rule.algorithm
-    and s.tokens == rule.tokens
-    and s.period == rule.period
-    and (rule.algorithm ~= BUCKET or s.extra == rule.tag)
-  if not written_under_rule then
-    local had_state = s ~= false
-    s = adopt(s, rule, now)
-    s.changed = had_state
-    states[key] = s
+  op.unusual = is_unusual(s, rule)
+  if op.unusual then
+    moves.follow_clock_back(s, rule, now)
+    s = moves.if_no_worse(s, rule, op.cost, now)
   end
+  states[key] = s
   op.used = advance(s, now)
 
-  -- A shorter lockout applies at once, but a plan with none is no way out of one.
-  if rule.lockout > 0 and s.lock > now + rule.lockout then
-    s.lock = now + rule.lockout
-    s.changed = true
-  end
   if s.lock <= now then
     s.lock = 0
   end
@@ -367,14 +484,17 @@ local function check(op)
   return op.fits or rule.dry_run
 end
 
--- adjust corrects an earlier charge by the op's cost, which is negative for a refund. It
--- works under the rule that last wrote the state: moving the state back to the rule of
--- an old charge would cap, and so forgive, what was spent since.
+-- adjust corrects an earlier charge by the op's cost, which is negative for a refund. A
+-- higher cost is a charge under the op's rule. A refund leaves usage under whichever has it.
 local function adjust(op)
   local s = states[op.key]
   if not s or expires(s) <= now then
     s = fresh(op.rule)
     states[op.key] = s
+  end
+  local unusual = is_unusual(s, op.rule)
+  if unusual then
+    moves.follow_clock_back(s, op.rule, now)
   end
   if s.lock <= now then
     s.lock = 0
@@ -383,7 +503,10 @@ local function adjust(op)
   op.used = advance(s, now)
 
   if op.cost > 0 then
-    local extra_charge = min(op.cost, headroom(s, op.used))
+    if unusual then
+      move_for_charge(op)
+    end
+    local extra_charge = min(op.cost, headroom(states[op.key], op.used))
     spend(op, max(0, extra_charge))
     return
   end
@@ -417,7 +540,7 @@ while position <= #input do
   action, op_count, position = unpack('<dd', input, position)
   local readable = true
   for i = 1, op_count do
-    local op = ops[i] or { key = 0, cost = 0, request_cost = 0, rule = 0, used = 0, fits = false }
+    local op = ops[i] or { key = 0, cost = 0, request_cost = 0, rule = 0, used = 0, fits = false, unusual = false }
     ops[i] = op
 
     local rule_number
@@ -434,6 +557,8 @@ while position <= #input do
         lockout = lockout,
         dry_run = dry_run == 1,
         tag = algorithm == BUCKET and limit % TAG_MODULUS or 0,
+        -- A state's time is at most this far ahead, unless the clock has gone back.
+        reach = algorithm == BUCKET and 0 or algorithm == MONTHLY and 31 * DAY or period,
       }
     end
     op.rule = rules[rule_number]
@@ -459,6 +584,9 @@ while position <= #input do
       for i = 1, op_count do
         local op = ops[i]
         if op.fits then -- a dry run passes without fitting
+          if op.unusual then
+            move_for_charge(op)
+          end
           spend(op, op.cost)
         end
       end

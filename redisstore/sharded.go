@@ -1,6 +1,7 @@
 package redisstore
 
 import (
+	"cmp"
 	"context"
 	"slices"
 	"sync"
@@ -23,7 +24,7 @@ func hasSeveralKeys(ops []driver.Op) bool {
 	return false
 }
 
-// doByKey performs a call whose keys may be on different nodes, one key at a time.
+// doByKey performs a call whose keys may be on different nodes, with a script for each.
 func (s *Store) doByKey(ctx context.Context, action driver.Action, ops []driver.Op) error {
 	parts := splitByKey(ops)
 	s.putRefusedFirst(parts)
@@ -69,14 +70,15 @@ func (s *Store) putRefusedFirst(parts []part) {
 	}
 }
 
-// doParts performs the action on each part, and stops at the first error.
+// doParts performs the action on all parts at once, so that they share a round trip.
 func (s *Store) doParts(ctx context.Context, action driver.Action, parts []part) error {
-	for _, p := range parts {
-		if err := s.doAtOnce(ctx, action, p.ops); err != nil {
-			return err
-		}
+	errs := make([]error, len(parts))
+	var wg sync.WaitGroup
+	for i, p := range parts {
+		wg.Go(func() { errs[i] = s.doAtOnce(ctx, action, p.ops) })
 	}
-	return nil
+	wg.Wait()
+	return cmp.Or(errs...)
 }
 
 // takeParts charges every part or none. It charges them in turn and gives back on a

@@ -46,6 +46,14 @@ func (f *fixture) use(set policies) {
 	f.limiter = limiter
 }
 
+// useText is use for policies in their text form.
+func (f *fixture) useText(text string) {
+	f.Helper()
+	set, err := ratelimit.ParsePolicies(text)
+	f.must(err)
+	f.use(set)
+}
+
 // eachAlgorithm returns a policy for each algorithm, under the algorithm's name.
 // Each has a budget of n that takes at least a day to come back.
 func eachAlgorithm(n int) policies {

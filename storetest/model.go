@@ -31,17 +31,9 @@ func (l limit) isFixedWindow() bool {
 	return l.Algorithm == ratelimit.AlgorithmFixed || l.Algorithm == ratelimit.AlgorithmMonthly
 }
 
-// sameAlgorithm reports whether usage under one limit means anything under the other.
+// sameAlgorithm reports whether a charge under one limit can be refunded under the other.
 func (l limit) sameAlgorithm(other limit) bool {
 	return l.Algorithm == other.Algorithm || (l.isFixedWindow() && other.isFixedWindow())
-}
-
-// countsLike reports whether usage moves unchanged between two limits of the same algorithm.
-func (l limit) countsLike(other limit) bool {
-	if l.isBucket() {
-		return l.Rate == other.Rate && l.Burst == other.Burst
-	}
-	return l.Period == other.Period
 }
 
 // windowEnd returns the end of the window that contains the given time.
@@ -62,7 +54,8 @@ func (l limit) refillIn(d time.Duration) *big.Rat {
 
 // A ledger is the model of one key's usage of one policy.
 type ledger struct {
-	limit limit // the one under which it was last written
+	limit limit // the one by which its usage drains
+	rule  limit // the one in force, which says how much may be in use
 
 	// A bucket had level tokens in use at the time since.
 	level *big.Rat
@@ -70,12 +63,24 @@ type ledger struct {
 
 	// counts has the tokens spent in each window, by the window's end.
 	counts map[time.Time]int64
+	// shift is how much later than the limit's own the windows end, after a move.
+	shift time.Duration
 
 	lockedUntil time.Time
 }
 
 func newLedger(l limit) *ledger {
-	return &ledger{limit: l, level: whole(0), counts: map[time.Time]int64{}}
+	return &ledger{limit: l, rule: l, level: whole(0), counts: map[time.Time]int64{}}
+}
+
+func (g *ledger) clone() *ledger {
+	copied := *g
+	copied.counts = maps.Clone(g.counts)
+	return &copied
+}
+
+func (g *ledger) windowEnd(at time.Time) time.Time {
+	return g.limit.windowEnd(at.Add(-g.shift)).Add(g.shift)
 }
 
 // exactUsage returns the tokens in use at the given time, parts of a token included.
@@ -90,19 +95,23 @@ func (g *ledger) exactUsage(at time.Time) *big.Rat {
 
 	case ratelimit.AlgorithmSliding:
 		// The previous window counts for as much as is left of the current one.
-		end := g.limit.windowEnd(at)
+		end := g.windowEnd(at)
 		current := whole(g.counts[end])
 		previous := whole(g.counts[end.Add(-g.limit.Period)])
 		shareLeft := big.NewRat(int64(end.Sub(at)), int64(g.limit.Period))
 		return sum(current, product(previous, shareLeft))
 
 	default:
-		return whole(g.counts[g.limit.windowEnd(at)])
+		return whole(g.counts[g.windowEnd(at)])
 	}
 }
 
-// used returns the tokens in use. A token that has only partly come back is still in use.
+// used returns the tokens in use. In a bucket, a token that has only partly come back is
+// still in use. A sliding window rounds to the nearest, and a tie goes to the client.
 func (g *ledger) used(at time.Time) int64 {
+	if g.limit.Algorithm == ratelimit.AlgorithmSliding {
+		return roundUp(difference(g.exactUsage(at), big.NewRat(1, 2)))
+	}
 	return roundUp(g.exactUsage(at))
 }
 
@@ -112,14 +121,14 @@ func (g *ledger) locked(at time.Time) bool {
 
 // idle reports whether the key is as good as new.
 func (g *ledger) idle(at time.Time) bool {
-	return g.used(at) == 0 && !g.locked(at)
+	return g.exactUsage(at).Sign() == 0 && !g.locked(at)
 }
 
 func (g *ledger) remaining(at time.Time) int64 {
 	if g.locked(at) {
 		return 0
 	}
-	return max(0, int64(g.limit.Burst)-g.used(at))
+	return max(0, int64(g.rule.Burst)-g.used(at))
 }
 
 func (g *ledger) fits(cost int, at time.Time) bool {
@@ -133,46 +142,9 @@ func (g *ledger) add(tokens int64, now time.Time) {
 		g.since = now
 		return
 	}
-	g.counts[g.limit.windowEnd(now)] += tokens
-}
-
-// under returns the ledger as it stands under another limit, and leaves g alone.
-func (g *ledger) under(l limit, now time.Time) *ledger {
-	moved := newLedger(l)
-	if !g.limit.sameAlgorithm(l) {
-		return moved
+	if g.exactUsage(now).Sign() == 0 {
+		clear(g.counts)
+		g.shift = 0
 	}
-
-	// A shorter lockout applies at once, but a limit that has none doesn't end one.
-	moved.lockedUntil = g.lockedUntil
-	latest := now.Add(l.Lockout)
-	if l.Lockout > 0 && moved.lockedUntil.After(latest) {
-		moved.lockedUntil = latest
-	}
-
-	used := g.used(now)
-	switch {
-	case g.limit.countsLike(l):
-		moved.level = g.level
-		moved.since = g.since
-		moved.counts = maps.Clone(g.counts)
-	case !l.isBucket():
-		// A window takes over the whole count, even above its limit.
-		moved.add(used, now)
-	case used > int64(l.Burst):
-		// A bucket takes over no more than its burst.
-		moved.add(int64(l.Burst), now)
-	default:
-		// The part of a token that has come back is kept, by dating the usage earlier.
-		moved.add(used, now.Add(-g.headStart(l, now)))
-	}
-	return moved
-}
-
-// headStart returns the time that the bucket l needs to regain the part of a token
-// that g has regained so far, rounded down to whole microseconds.
-func (g *ledger) headStart(l limit, now time.Time) time.Duration {
-	regained := difference(whole(g.used(now)), g.exactUsage(now))
-	microseconds := quotient(regained, l.refillIn(time.Microsecond))
-	return time.Duration(roundDown(microseconds)) * time.Microsecond
+	g.counts[g.windowEnd(now)] += tokens
 }

@@ -13,7 +13,7 @@ type charge struct {
 
 // take spends the check's cost, which must fit.
 func (g *ledger) take(c check, now time.Time) charge {
-	made := charge{check: c, limit: g.limit}
+	made := charge{check: c, limit: g.rule}
 	g.spend(made, int64(c.Cost), now)
 	made.countsUntil = g.countsUntil(now)
 	made.lockedUntil = g.lockedUntil
@@ -23,7 +23,7 @@ func (g *ledger) take(c check, now time.Time) charge {
 // countsUntil returns the time after which a refund of what is in use now frees nothing.
 func (g *ledger) countsUntil(now time.Time) time.Time {
 	if !g.limit.isBucket() {
-		return g.limit.windowEnd(now)
+		return g.windowEnd(now)
 	}
 	refillTime := waitUntil(now, func(at time.Time) bool { return g.used(at) == 0 })
 	return now.Add(roundUpToMicrosecond(refillTime))
@@ -32,6 +32,7 @@ func (g *ledger) countsUntil(now time.Time) time.Time {
 // spend adds tokens on behalf of a charge, and starts a lockout if they exhaust the
 // key. A lockout that has already started is not extended.
 func (g *ledger) spend(c charge, tokens int64, now time.Time) {
+	g.moveForCharge(c.limit, now)
 	g.add(tokens, now)
 	if c.limit.Lockout > 0 && g.exhausted(c, now) && !g.locked(now) {
 		g.lockedUntil = now.Add(c.limit.Lockout)
@@ -53,8 +54,7 @@ func (g *ledger) settle(c charge, finalCost int, now time.Time) {
 		return
 	}
 
-	// Usage stays under the limit that last wrote it. An idle key has no usage, so it
-	// starts again under the charge's limit.
+	// An idle key has no usage, so it starts again under the charge's limit.
 	if g.idle(now) {
 		*g = *newLedger(c.limit)
 	}
@@ -88,7 +88,7 @@ func (g *ledger) refundable(c charge, now time.Time) int64 {
 		timeLeft := max(0, c.countsUntil.Sub(now))
 		return min(g.used(now), roundUp(g.limit.refillIn(timeLeft)))
 	}
-	if g.limit.windowEnd(now).Equal(c.countsUntil) {
+	if g.windowEnd(now).Equal(c.countsUntil) {
 		return g.counts[c.countsUntil]
 	}
 	return 0

@@ -16,7 +16,7 @@ type claim struct {
 // allFit reports whether a call is allowed. A dry run has no say.
 func allFit(claims []claim, now time.Time) bool {
 	for _, c := range claims {
-		if !c.ledger.limit.DryRun && !c.ledger.fits(c.check.Cost, now) {
+		if !c.ledger.rule.DryRun && !c.ledger.fits(c.check.Cost, now) {
 			return false
 		}
 	}
@@ -49,7 +49,7 @@ func (c claim) verdict(allowed bool, now time.Time) verdict {
 	v := verdict{
 		Allowed:    allowed,
 		Policy:     fullPolicyName(c.check),
-		Limit:      c.ledger.limit.Burst,
+		Limit:      c.ledger.rule.Burst,
 		Remaining:  c.ledger.remaining(now),
 		ResetAfter: waitUntil(now, c.ledger.idle),
 	}
@@ -75,7 +75,7 @@ func acceptableVerdicts(claims []claim, allowed bool, now time.Time) []verdict {
 	acceptable := []verdict{{Allowed: true}} // for a call of nothing but dry runs
 	highest := int64(math.MinInt64)
 	for _, c := range claims {
-		if c.ledger.limit.DryRun {
+		if c.ledger.rule.DryRun {
 			continue
 		}
 

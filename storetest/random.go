@@ -87,14 +87,14 @@ func (s *sequence) step() {
 }
 
 // changePolicies replaces every policy with a random one. A policy and its plan have the
-// same algorithm, but a name's algorithm may differ from one change to the next.
+// same algorithm half of the time or more.
 func (s *sequence) changePolicies() {
 	s.limits = map[string]limit{}
 	set := policies{}
 	for _, name := range []string{"a", "b", "trial"} {
 		algorithm := s.randomAlgorithm()
 		for _, fullName := range []string{name, name + ".pro"} {
-			l := s.randomLimit(algorithm)
+			l := s.randomLimit(pick(s.random, algorithm, s.randomAlgorithm()))
 			l.DryRun = name == "trial"
 			s.limits[fullName] = l
 			set[fullName] = l.Policy
@@ -134,7 +134,7 @@ func (s *sequence) takeAndCompare() {
 	allowed := allFit(claims, now)
 	var charges []charge
 	for _, c := range claims {
-		// Even a refused call moves usage to the limit now in force.
+		// Even a refused call may move usage to the limit now in force.
 		s.ledgers[accountOf(c.check)] = c.ledger
 
 		// A dry run that doesn't fit lets the call pass, but is not charged.
@@ -188,7 +188,7 @@ func (s *sequence) claimsOf(checks []check) []claim {
 	for _, c := range checks {
 		current := newLedger(s.limitOf(c))
 		if stored, ok := s.ledgers[accountOf(c)]; ok {
-			current = stored.under(s.limitOf(c), s.now())
+			current = stored.meeting(s.limitOf(c), c.Cost, s.now())
 		}
 		claims = append(claims, claim{check: c, ledger: current})
 	}

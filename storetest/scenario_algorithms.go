@@ -71,3 +71,21 @@ func monthsFollowTheCalendar(f *fixture) {
 		f.sleep(f.tick)
 	}
 }
+
+func slidingWindowSustainsItsLimit(f *fixture) {
+	f.useText("slow = 1/10s sliding; busy = 5/minute sliding")
+
+	total := 0
+	for range 20 {
+		total += f.admitted(1, check{Policy: "slow"})
+		f.sleep(15 * time.Second)
+	}
+	f.want("of a call every 15 seconds", total, 20)
+
+	total = 0
+	for range 10 * 20 {
+		total += f.admitted(1, check{Policy: "busy"})
+		f.sleep(3 * time.Second)
+	}
+	f.want("in ten busy minutes", total, 50)
+}

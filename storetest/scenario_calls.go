@@ -1,6 +1,7 @@
 package storetest
 
 import (
+	"errors"
 	"fmt"
 	"strconv"
 	"strings"
@@ -97,4 +98,19 @@ func dryRunCountsAndNeverRefuses(f *fixture) {
 	// Only the first costly call fitted the dry run, so only that one was counted.
 	f.use(policies{"trial": enforced})
 	f.want("left once enforced", f.remaining(trial), 1)
+}
+
+func oversizedCostShowsWhatIsLeft(f *fixture) {
+	f.use(eachAlgorithm(10))
+	for name := range eachAlgorithm(10) {
+		before := f.allow(check{Policy: name, Cost: 3})
+		d, err := f.limiter.Allow(f.Context(), check{Policy: name, Cost: 11})
+		f.want(name+": the error", errors.Is(err, ratelimit.ErrCostExceedsLimit), true)
+
+		want := ratelimit.Decision{
+			Oversized: true, Policy: name, Limit: 10, Remaining: 7,
+			ResetAfter: before.ResetAfter, Window: before.Window, Pace: before.Pace,
+		}
+		f.want(name, d, want)
+	}
 }

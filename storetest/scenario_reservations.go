@@ -12,8 +12,8 @@ func lateCostLeavesADebt(f *fixture) {
 	waits := map[string]time.Duration{
 		"bucket":  501 * day / 1000,
 		"fixed":   day,
-		"sliding": day + 501*day/1500,
-		"monthly": 2 * day, // The tests start on 30 January.
+		"sliding": day + 1001*day/3000, // The last half of a token is rounded away.
+		"monthly": 2 * day,             // The tests start on 30 January.
 	}
 	for name, wait := range waits {
 		f.reserveAndSettle(check{Policy: name, Cost: 100}, 1500)

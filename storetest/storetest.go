@@ -1,10 +1,11 @@
 // Package storetest checks that a ratelimit.Store decides exactly as it must.
 // Call [Run] or [RunSynctest] from a test in the store's own package.
 //
-// There are two kinds of subtest. A scenario tells one story, such as a bucket
+// There are three kinds of subtest. A scenario tells one story, such as a bucket
 // that empties and refills, and knows the numbers to expect. A random sequence
 // does the same things to the store and to a slow, plain model, and compares
-// every decision. The sequences are seeded, so a failure can be repeated.
+// every decision. A random pair puts two rules on one key, and checks that nothing
+// is forgiven and nobody is stuck. All are seeded, so a failure can be repeated.
 package storetest
 
 import (
@@ -23,9 +24,10 @@ import (
 var start = time.Date(2060, time.January, 30, 0, 0, 0, 0, time.UTC)
 
 // Run tests a store that can be given a clock. newStore must return an empty
-// store that takes the time from now, which moves in whole microseconds.
+// store that takes the time from now, which moves in whole microseconds, and at
+// times steps back.
 func Run(t *testing.T, newStore func(t *testing.T, now func() time.Time) ratelimit.Store) {
-	for _, test := range allTests() {
+	for _, test := range slices.Concat(allTests(), clockScenarios) {
 		t.Run(test.name, func(t *testing.T) {
 			var clock manualClock
 			test.run(&fixture{
@@ -81,6 +83,7 @@ var scenarios = []test{
 	{name: "a bucket empties and refills", run: bucketEmptiesAndRefills},
 	{name: "extreme rates", run: extremeRates},
 	{name: "a sliding window has no edge to burst across", run: slidingWindowHasNoEdge},
+	{name: "a sliding window sustains its limit", run: slidingWindowSustainsItsLimit},
 	{name: "months follow the calendar", run: monthsFollowTheCalendar},
 
 	{name: "keys are any bytes, and policies are apart", run: keysAreAnyBytes},
@@ -88,6 +91,7 @@ var scenarios = []test{
 	{name: "the most checks that a call may have", run: mostChecksInOneCall},
 	{name: "refusals don't spend the day's quota", run: refusalsSpendNoQuota},
 	{name: "Peek spends nothing and Reset forgets one key", run: peekAndReset},
+	{name: "a cost above the limit shows what is left", run: oversizedCostShowsWhatIsLeft},
 	{name: "a dry run counts, and never refuses", run: dryRunCountsAndNeverRefuses},
 
 	{name: "Decline charges nothing", run: declineChargesNothing},
@@ -96,6 +100,10 @@ var scenarios = []test{
 	{name: "usage carries over to a new policy", run: usageCarriesOver},
 	{name: "a key that alternates between plans still refills", run: alternatingPlansStillRefill},
 	{name: "switching plans gains no quota", run: switchingPlansGainsNoQuota},
+	{name: "a lockout outlasts a change of algorithm", run: lockoutOutlastsAChangeOfAlgorithm},
+	{name: "a smaller plan forgives nothing", run: smallerPlanForgivesNothing},
+	{name: "a downgrade costs at most one refill", run: downgradeCostsOneRefill},
+	{name: "alternating windows keep draining", run: alternatingWindowsKeepDraining},
 
 	{name: "a lockout starts with the last token and isn't extended", run: lockoutStartsWithTheLastToken},
 	{name: "neither a settlement nor another plan slips a lockout", run: nothingSlipsALockout},
@@ -108,13 +116,25 @@ var scenarios = []test{
 	{name: "checks in opposite orders neither deadlock nor leak", run: checksInOppositeOrders},
 }
 
-// allTests returns the scenarios, followed by the random sequences.
+var clockScenarios = []test{
+	{name: "a long step back of the clock costs one refill", run: longStepBackCostsOneRefill},
+	{name: "a lockout follows a long step back", run: lockoutFollowsALongStepBack},
+	{name: "short steps back mint nothing", run: shortStepsBackMintNothing},
+}
+
+// allTests returns the scenarios, followed by the random sequences and pairs.
 func allTests() []test {
 	tests := slices.Clone(scenarios)
 	for seed := range uint64(sequenceCount) {
 		tests = append(tests, test{
 			name: fmt.Sprint("random sequence ", seed),
 			run:  func(f *fixture) { runSequence(f, seed) },
+		})
+	}
+	for seed := range uint64(pairSeeds) {
+		tests = append(tests, test{
+			name: fmt.Sprint("random pairs of rules ", seed),
+			run:  func(f *fixture) { runPairs(f, seed) },
 		})
 	}
 	return tests

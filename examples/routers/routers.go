@@ -18,10 +18,13 @@ func Chi(router chi.Router, limit func(http.Handler) http.Handler) { router.Use(
 func Gin(limit func(http.Handler) http.Handler) gin.HandlerFunc {
 	return func(c *gin.Context) {
 		passed := false
-		limit(http.HandlerFunc(func(_ http.ResponseWriter, r *http.Request) {
+		limit(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 			passed = true
 			c.Request = r // r carries the resolved client
+			own := c.Writer
+			c.Writer = &ginWriter{ResponseWriter: own, limiter: w}
 			c.Next()
+			c.Writer = own
 
 			// An outer layer will answer the error later, and WithRefundIf must not see a 200 now.
 			if hasUnansweredError(c) {
@@ -52,3 +55,20 @@ func Echo(limit func(http.Handler) http.Handler) echo.MiddlewareFunc {
 		})
 	}
 }
+
+// A ginWriter sends the body through the middleware's writer. WithRefundIf then knows when
+// the status went out, and still refunds a client who hangs up after reading it.
+type ginWriter struct {
+	gin.ResponseWriter
+	limiter http.ResponseWriter
+}
+
+func (w *ginWriter) Write(b []byte) (int, error) {
+	w.limiter.WriteHeader(w.Status()) // gin only notes a status until the body starts
+	return w.limiter.Write(b)
+}
+
+func (w *ginWriter) WriteString(s string) (int, error) { return w.Write([]byte(s)) }
+
+// Unwrap lets http.ResponseController reach the connection.
+func (w *ginWriter) Unwrap() http.ResponseWriter { return w.ResponseWriter }

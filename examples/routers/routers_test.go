@@ -1,9 +1,12 @@
 package routers
 
 import (
+	"context"
 	"fmt"
 	"net/http"
 	"net/http/httptest"
+	"slices"
+	"strconv"
 	"testing"
 	"testing/synctest"
 	"time"
@@ -130,5 +133,31 @@ func TestAClientThatObeysRetryAfterIsNotRefusedTwice(t *testing.T) {
 				t.Errorf("%s: the client was never refused, so nothing was shown", text)
 			}
 		})
+	}
+}
+
+func TestGinRefundsAClientThatHangsUpAfterTheStatus(t *testing.T) {
+	limit := ratelimit.Middleware(ratelimit.InMemory(ratelimit.PerHour(1)),
+		ratelimit.WithRefundIf(func(status int) bool { return status == http.StatusOK }))
+	var hangUp context.CancelFunc
+	router := gin.New()
+	router.Use(Gin(limit))
+	router.GET("/:status", func(c *gin.Context) {
+		status, _ := strconv.Atoi(c.Param("status"))
+		c.String(status, "answer")
+		hangUp()
+	})
+
+	var got []int
+	for _, target := range []string{"/200", "/200", "/401", "/200"} {
+		var ctx context.Context
+		ctx, hangUp = context.WithCancel(t.Context())
+		w := httptest.NewRecorder()
+		router.ServeHTTP(w, httptest.NewRequestWithContext(ctx, http.MethodGet, target, nil))
+		hangUp()
+		got = append(got, w.Code)
+	}
+	if want := []int{200, 200, 401, 429}; !slices.Equal(got, want) {
+		t.Errorf("got %v, want %v", got, want)
 	}
 }

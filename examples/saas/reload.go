@@ -1,7 +1,6 @@
 package main
 
 import (
-	"fmt"
 	"log/slog"
 	"os"
 	"os/signal"
@@ -10,22 +9,13 @@ import (
 	"github.com/ratelimit/ratelimit"
 )
 
-// readPolicies reads the policy file, which must have every policy that the service uses.
+// readPolicies reads the policy file.
 func readPolicies(path string) (ratelimit.Policies, error) {
 	text, err := os.ReadFile(path)
 	if err != nil {
 		return nil, err
 	}
-	policies, err := ratelimit.ParsePolicies(string(text))
-	if err != nil {
-		return nil, err
-	}
-	for _, needed := range []string{"ip", "rate", "daily", "tenant", "tokens", "login", "stricter"} {
-		if _, present := policies[needed]; !present {
-			return nil, fmt.Errorf("the policy %q is missing", needed)
-		}
-	}
-	return policies, nil
+	return ratelimit.ParsePolicies(string(text))
 }
 
 func reload(limiter *ratelimit.PolicyLimiter, path string) error {

@@ -20,13 +20,13 @@ type Space struct {
 
 // A mediumSpace also has room for what a refusal adds.
 type mediumSpace struct {
-	values [5]string
+	values [6]string
 	text   [32]byte
 }
 
 // A largeSpace has room for every header that the middleware sets.
 type largeSpace struct {
-	values [10]string
+	values [11]string
 	text   [160]byte
 }
 

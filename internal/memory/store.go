@@ -16,8 +16,9 @@ import (
 const (
 	// With this many shards and two million keys, one is resized or swept in about 0.1 ms.
 	maxShards = 256
-	// A small cap gets fewer shards, so that each has keys to choose a victim from.
-	minKeysPerShard = 256
+	// A small cap gets fewer shards. A victim comes from the new key's own shard, and a
+	// small one could by chance hold nothing but valuable keys.
+	minKeysPerShard = 1024
 
 	// usualOps is how many ops a call can have without allocating.
 	usualOps = 8
@@ -138,13 +139,13 @@ func (s *Store) save(shard *shard, slot int, id ID, action driver.Action, op *dr
 	exists := slot != table.Missing
 	if !op.Changed {
 		if exists && action == driver.Take && op.Refuses() {
-			shard.table.SetMark(slot, tierRefused)
+			shard.table.SetMark(slot, markOf(op.Rule)|markRefused)
 			s.clock.followWallClock(op.Now)
 		}
 		return false
 	}
 
-	if op.Used == 0 && op.State.LockedUntil == 0 {
+	if op.Used == 0 && stateOf(op).Expires() <= op.Now {
 		if exists {
 			shard.table.Delete(slot)
 			s.keys.Add(-1)
@@ -153,10 +154,10 @@ func (s *Store) save(shard *shard, slot int, id ID, action driver.Action, op *dr
 	}
 
 	if !exists {
-		s.makeRoom(shard, id, op.Now)
+		s.makeRoom(shard, id, op)
 		slot = shard.table.Insert(uint64(id))
 	}
-	reshaped := shard.table.Save(slot, stateOf(op), tierOf(op))
+	reshaped := shard.table.Save(slot, stateOf(op), markOf(op.Rule))
 	// Spending only delays an expiry. A new shape or a refund can bring it forward.
 	if reshaped || action == driver.Adjust {
 		s.sweepBy(stateOf(op).Expires(), op.Now)

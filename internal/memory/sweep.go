@@ -13,6 +13,12 @@ const (
 	// sweepInterval is the least time between two sweeps, since each reads every key.
 	sweepInterval = 5 * time.Second
 
+	// The timer can't be stopped when its store is collected, because clean-ups run outside
+	// a synctest bubble. So it sleeps in steps, and ends at the first one after that. A step
+	// is as long as the store has lived, within these bounds.
+	shortestStep = time.Minute
+	longestStep  = 24 * time.Hour
+
 	never = math.MaxInt64
 )
 
@@ -61,15 +67,37 @@ func (s *Store) sweepBy(expiry, now int64) {
 	if s.sweeper.isDueBy(due) {
 		return
 	}
+	s.sweeper.due.Store(due)
+	s.setTimer(now)
+}
+
+// setTimer needs the sweeper's lock to be held.
+func (s *Store) setTimer(now int64) {
 	if s.sweeper.timer != nil {
 		s.sweeper.timer.Stop()
 	}
-	s.sweeper.due.Store(due)
-	s.sweeper.timer = weaktimer.AfterFunc(time.Duration(due-now), s, (*Store).sweepOnTimer)
+	step := min(max(time.Since(s.clock.started), shortestStep), longestStep)
+	untilDue := time.Duration(s.sweeper.due.Load() - now)
+	s.sweeper.timer = weaktimer.AfterFunc(min(step, untilDue), s, (*Store).sweepOnTimer)
+}
+
+// sleepOnIfEarly sets the timer for the next step, unless the sweep is due.
+func (s *Store) sleepOnIfEarly() (early bool) {
+	s.sweeper.mu.Lock()
+	defer s.sweeper.mu.Unlock()
+	now := s.clock.now()
+	if s.sweeper.due.Load() <= now {
+		return false
+	}
+	s.setTimer(now)
+	return true
 }
 
 func (s *Store) sweepOnTimer() {
 	s.clock.followWallClock(s.clock.now())
+	if s.sleepOnIfEarly() {
+		return
+	}
 	// This comes first, so that a key that is added behind the sweep sets the timer.
 	s.sweeper.due.Store(0)
 	_, nextExpiry := s.sweep()

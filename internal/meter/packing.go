@@ -39,8 +39,9 @@ const (
 	countBits        = 44
 	slidingCountBits = 32
 
-	// limitTagModulus is the largest prime that fits above a bucket's count. The tag
-	// tells a lowered limit, which caps what was spent, from a debt, which stands.
+	// limitTagModulus is the largest prime that fits above a bucket's count. The tag is
+	// for processes of the first release that share a store. They cap the count of a
+	// bucket at their limit unless it has that limit's tag.
 	limitTagModulus = 1048573
 )
 
@@ -63,6 +64,10 @@ func packShape(algorithm Algorithm, tokens, period int64) uint64 {
 	width := uint64(bits.Len64(uint64(tokens)))
 	fraction := uint64(period/micro)<<width | uint64(tokens)
 	return low<<algorithmLowShift | width<<widthShift | high<<algorithmHighShift | fraction
+}
+
+func (scale Scale) shape() uint64 {
+	return packShape(scale.Algorithm, scale.Tokens, scale.Period)
 }
 
 func (s *State) algorithm() Algorithm {
@@ -108,4 +113,9 @@ func (scale Scale) limitTag() int64 {
 		return 0
 	}
 	return scale.Limit % limitTagModulus
+}
+
+// hasTagOf takes a state and a scale that are both buckets.
+func (s *State) hasTagOf(scale Scale) bool {
+	return int64(s.Counts>>countBits) == scale.Limit%limitTagModulus
 }

@@ -2,21 +2,36 @@ package meter
 
 // advanceSliding counts the current window whole, and the one before it by the
 // share of it that lies within one period of now.
+//
+// The share is rounded to the nearest token, and a tie goes to the client. Rounded up,
+// the last token of each window would never come back in time to be spent.
 func (s *State) advanceSliding(period, now int64) (used int64) {
-	if now >= s.Time {
-		previous := s.spent()
-		if now-s.Time >= period {
-			previous = 0 // A whole window has passed with no request.
-		}
-		s.Counts = packCounts(Sliding, 0, previous)
-		s.Time = s.windowEnd(now)
+	if now >= s.Time || s.Counts == 0 {
+		s.startSlidingWindow(period, now)
 	}
 	current, previous := s.slidingCounts()
 	if previous == 0 {
 		return current
 	}
 	overlap := min(s.Time-now, period)
-	return current + mulDivUp(previous, overlap, period)
+	share, rest := divide(previous, overlap, period)
+	if rest > period-rest {
+		share++
+	}
+	return current + share
+}
+
+// startSlidingWindow follows the last window directly if anything spent in it still
+// counts. Otherwise the new one is aligned to the Unix epoch.
+func (s *State) startSlidingWindow(period, now int64) {
+	spent, _ := s.slidingCounts()
+	if spent > 0 && now-s.Time < period {
+		s.Time += period
+		s.Counts = packCounts(Sliding, 0, spent)
+		return
+	}
+	s.Time = s.windowEnd(now)
+	s.Counts = 0
 }
 
 func (s *State) slidingCounts() (current, previous int64) {
@@ -30,7 +45,13 @@ func (s *State) slidingDrainsTo(used int64) int64 {
 	current, previous := s.slidingCounts()
 	if current > used {
 		// The current count starts to fade only when its window has ended.
-		return after(s.Time, period-mulDiv(used, period, current))
+		return after(s.Time, period-longestOverlap(current, used, period))
 	}
-	return s.Time - mulDiv(used-current, period, previous)
+	return s.Time - longestOverlap(previous, used-current, period)
+}
+
+// longestOverlap returns the overlap at which a window's count has faded to half a token
+// above share, and so is rounded to share.
+func longestOverlap(count, share, period int64) int64 {
+	return mulDiv(2*share+1, period, 2*count)
 }

@@ -19,7 +19,7 @@ type State struct {
 // Fresh returns a state on the scale that has spent nothing.
 func Fresh(scale Scale) State {
 	return State{
-		Shape:  packShape(scale.Algorithm, scale.Tokens, scale.Period),
+		Shape:  scale.shape(),
 		Counts: packCounts(scale.Algorithm, 0, scale.limitTag()),
 	}
 }
@@ -37,23 +37,28 @@ func (s *State) Advance(now int64) (used int64) {
 	}
 }
 
-// AdvanceOn is Advance for a state that may have been written on another scale. It
-// reports whether it moved anything from one.
-func (s *State) AdvanceOn(scale Scale, now int64) (used int64, moved bool) {
-	sameShape := s.Shape == packShape(scale.Algorithm, scale.Tokens, scale.Period)
-	sameTag := scale.Algorithm != Bucket || int64(s.Counts>>countBits) == scale.limitTag()
-	if !sameShape || !sameTag {
-		moved = s.Shape != 0
-		s.moveTo(scale, now)
+// AdvanceOn is Advance for the usual state: one that is fresh or is on the scale, and
+// whose clock hasn't gone back. For any other it does nothing, and reports false.
+func (s *State) AdvanceOn(scale Scale, now int64) (used int64, usual bool) {
+	if s.Shape == 0 {
+		*s = Fresh(scale)
 	}
+	if s.Shape != scale.shape() {
+		return 0, false
+	}
+
 	// The scale has the numbers that Advance would have to unpack.
-	switch scale.Algorithm {
-	case Bucket:
-		return s.advanceBucket(scale.Tokens, scale.Period, now), moved
-	case Sliding:
-		return s.advanceSliding(scale.Period, now), moved
+	ahead := s.Time - now
+	algorithm := scale.Algorithm
+	switch {
+	case algorithm == Bucket && ahead <= 0 && s.hasTagOf(scale):
+		return s.advanceBucket(scale.Tokens, scale.Period, now), true
+	case algorithm == Sliding && ahead <= scale.Period:
+		return s.advanceSliding(scale.Period, now), true
+	case algorithm == Fixed && ahead <= scale.Period, algorithm == Monthly && ahead <= longestMonth:
+		return s.advanceFixed(now), true
 	default:
-		return s.advanceFixed(now), moved
+		return 0, false
 	}
 }
 
@@ -124,6 +129,14 @@ func (s *State) LastFitsAt(total, limit int64) int64 {
 	return s.startOfLastWindow(total, limit)
 }
 
+// WindowLeft returns the time until the current window ends, or until a bucket is full.
+func (s *State) WindowLeft(now int64) int64 {
+	if s.algorithm() == Bucket {
+		return max(0, s.drainedAt()-now)
+	}
+	return s.Time - now
+}
+
 // Expires returns the time from which s decides as a fresh State does.
 func (s *State) Expires() int64 {
 	return max(s.drainedAt(), s.LockedUntil)
@@ -143,13 +156,4 @@ func (s *State) drainedAt() int64 {
 	default:
 		return s.Time
 	}
-}
-
-// LimitIfExhausted guesses the limit of a key that had no tokens left when s was
-// written. It is for choosing what to evict.
-func (s *State) LimitIfExhausted() int64 {
-	if s.algorithm() == Bucket {
-		return s.extra()
-	}
-	return max(s.spent(), s.extra())
 }

@@ -9,7 +9,7 @@ const (
 
 // advanceFixed starts a new window if the last one is over.
 func (s *State) advanceFixed(now int64) (used int64) {
-	if now >= s.Time {
+	if now >= s.Time || s.Counts == 0 {
 		s.Time = s.windowEnd(now)
 		s.Counts = 0
 	}

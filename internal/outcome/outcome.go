@@ -11,6 +11,16 @@ import (
 
 func stateOf(op *driver.Op) *meter.State { return (*meter.State)(&op.State) }
 
+// ScaleOf returns how a rule counts.
+func ScaleOf(rule *driver.Rule) meter.Scale {
+	return meter.Scale{
+		Algorithm: meter.Algorithm(rule.Algorithm),
+		Limit:     rule.Limit,
+		Tokens:    rule.Tokens,
+		Period:    int64(rule.Period),
+	}
+}
+
 // Remaining returns the number of tokens that could be spent now.
 func Remaining(op *driver.Op) int64 {
 	if op.State.LockedUntil != 0 {
@@ -33,7 +43,9 @@ func RetryAfter(op *driver.Op) time.Duration {
 func RetryAfterOthers(op *driver.Op, ahead int64) time.Duration {
 	alone := RetryAfter(op)
 	total := ahead + op.Cost
-	if op.Used+total <= op.Rule.Limit {
+	// Usage that is under another rule will move with the first charge, and may then
+	// drain sooner than it does now.
+	if op.Used+total <= op.Rule.Limit || !stateOf(op).CountsLike(ScaleOf(op.Rule)) {
 		return alone
 	}
 	lastFitsAt := stateOf(op).LastFitsAt(total, op.Rule.Limit)
@@ -45,38 +57,38 @@ func RetryAfterOthers(op *driver.Op, ahead int64) time.Duration {
 // is not refused. If too few remain for the op's cost, it is the time until that fits.
 func Times(op *driver.Op, remaining int64) (resetAfter, pace time.Duration) {
 	state := stateOf(op)
-	var drainedAt, lasts int64
-	if op.Rule.Algorithm == driver.Bucket {
-		drainedAt, lasts = state.BucketTimes(op.Rule.Tokens, int64(op.Rule.Period), remaining)
-	} else {
-		drainedAt = state.Expires()
-		lasts = state.Time - op.Now
-	}
-	resetAfter = time.Duration(max(drainedAt, state.LockedUntil, op.Now) - op.Now)
-	if remaining < op.Cost {
+	resetAfter = time.Duration(max(0, state.Expires()-op.Now))
+	switch {
+	case remaining < op.Cost:
 		return resetAfter, RetryAfter(op)
+	case op.Rule.Algorithm == driver.Bucket:
+		return resetAfter, time.Duration(meter.TimeToGain(remaining, op.Rule.Tokens, int64(op.Rule.Period)))
+	default:
+		return resetAfter, time.Duration(state.WindowLeft(op.Now))
 	}
-	return resetAfter, time.Duration(lasts)
 }
 
-// MonthLength returns the length of the calendar month that the op counts in.
+// MonthLength returns the length of the calendar month in which the op was decided.
 func MonthLength(op *driver.Op) time.Duration {
-	lastDay := time.Unix(0, op.State.Time-1).UTC().Day()
+	year, month, _ := time.Unix(0, op.Now).UTC().Date()
+	lastDay := time.Date(year, month+1, 0, 0, 0, 0, 0, time.UTC).Day()
 	return time.Duration(lastDay) * 24 * time.Hour
 }
 
-// Tightest returns the op that limits the caller most, or nil if none can refuse.
-// That is the refused op with the longest wait, or else the one with the fewest
+// None is the index of no op.
+const None = -1
+
+// Tightest returns the index of the op that limits the caller most, or None if none can
+// refuse. That is the refused op with the longest wait, or else the one with the fewest
 // requests left.
-func Tightest(ops []driver.Op) *driver.Op {
-	var tightest *driver.Op
+func Tightest(ops []driver.Op) int {
+	tightest := None
 	for i := range ops {
-		op := &ops[i]
-		if op.Rule.DryRun {
+		if ops[i].Rule.DryRun {
 			continue
 		}
-		if tightest == nil || isTighter(op, tightest) {
-			tightest = op
+		if tightest == None || isTighter(&ops[i], &ops[tightest]) {
+			tightest = i
 		}
 	}
 	return tightest

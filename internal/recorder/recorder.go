@@ -3,6 +3,8 @@ package recorder
 
 import (
 	"bufio"
+	"context"
+	"errors"
 	"io"
 	"net"
 	"net/http"
@@ -12,27 +14,47 @@ import (
 // optional method of net/http's writers, since handlers look for them by type assertion.
 type Writer struct {
 	http.ResponseWriter
-	status   int
-	hijacked bool
+	ctx        context.Context // the request's
+	status     int
+	clientGone bool // when the status was written
+	hijacked   bool
 }
 
-// FinalStatus returns what the client was sent. Call it after the handler has returned.
-// If the handler took over the connection, the status isn't known.
-func (w *Writer) FinalStatus() (status int, known bool) {
+// New returns a Writer for the response to a request with this context.
+func New(ctx context.Context, w http.ResponseWriter) *Writer {
+	return &Writer{ResponseWriter: w, ctx: ctx}
+}
+
+// ClientHasGone reports whether a request's client has disconnected. A deadline of the
+// server's own also ends the context, but with another error.
+func ClientHasGone(ctx context.Context) bool { return errors.Is(ctx.Err(), context.Canceled) }
+
+// FinalStatus returns the status that the handler wrote, and whether that went to a client
+// who was still there. Call it after the handler has returned. If the handler took over
+// the connection, nothing is known to have been delivered.
+func (w *Writer) FinalStatus() (status int, delivered bool) {
 	// Under gin, handlers write past this Writer. Taking that for a 200 would refund
 	// every failed login.
 	if inner, ok := w.ResponseWriter.(interface{ Status() int }); ok {
 		w.record(inner.Status())
 	}
 	w.record(http.StatusOK) // This is what net/http sends if the handler wrote nothing.
-	return w.status, !w.hijacked
+	return w.status, !w.hijacked && !w.clientGone
 }
 
-// record keeps the first status that is final. A 1xx isn't, apart from 101.
+// record notes a status that is about to be written.
 func (w *Writer) record(status int) {
+	if w.status == 0 {
+		w.recordAsOf(status, ClientHasGone(w.ctx))
+	}
+}
+
+// recordAsOf keeps the first status that is final. A 1xx isn't, apart from 101.
+func (w *Writer) recordAsOf(status int, clientGone bool) {
 	final := status >= http.StatusOK || status == http.StatusSwitchingProtocols
 	if final && w.status == 0 {
 		w.status = status
+		w.clientGone = clientGone
 	}
 }
 
@@ -55,6 +77,7 @@ func (w *Writer) WriteString(s string) (int, error) {
 
 // ReadFrom implements io.ReaderFrom.
 func (w *Writer) ReadFrom(source io.Reader) (n int64, err error) {
+	goneBefore := ClientHasGone(w.ctx) // The client may have read it all by the end.
 	if fast, ok := w.ResponseWriter.(io.ReaderFrom); ok {
 		n, err = fast.ReadFrom(source)
 	} else {
@@ -62,7 +85,7 @@ func (w *Writer) ReadFrom(source io.Reader) (n int64, err error) {
 	}
 	// While nothing has been sent, the handler can still choose a status.
 	if n > 0 {
-		w.record(http.StatusOK)
+		w.recordAsOf(http.StatusOK, goneBefore)
 	}
 	return n, err
 }
@@ -72,9 +95,10 @@ func (w *Writer) Flush() { _ = w.FlushError() }
 
 // FlushError is what http.ResponseController looks for.
 func (w *Writer) FlushError() error {
+	goneBefore := ClientHasGone(w.ctx)
 	err := http.NewResponseController(w.ResponseWriter).Flush()
 	if err == nil {
-		w.record(http.StatusOK)
+		w.recordAsOf(http.StatusOK, goneBefore)
 	}
 	return err
 }

@@ -13,21 +13,22 @@ import (
 	"github.com/ratelimit/ratelimit/internal/meter"
 )
 
-// The low byte of a hash chose the shard, so an entry's tag keeps flags there:
+// An entry's tag has flags in place of the lowest bits of its hash, most of which chose
+// the shard:
 //
-//	 63                      8 7    4     3        2      1    0
-//	+-------------------------+------+----------+--------+------+
-//	|   the rest of the hash  |  0   | occupied | locked | mark |
-//	+-------------------------+------+----------+--------+------+
+//	 63                     12     11        10    9          0
+//	+-------------------------+----------+--------+------------+
+//	|   the rest of the hash  | occupied | locked |    mark    |
+//	+-------------------------+----------+--------+------------+
 const (
-	flagBits = 0xff
-	markBits = 0b0011
-	locked   = 0b0100
-	occupied = 0b1000
+	flagBits = 1<<12 - 1
+	occupied = 1 << 11
+	locked   = 1 << 10
+	markBits = 1<<10 - 1
 )
 
-// A Mark is two bits that the table keeps beside each state for its user.
-type Mark uint8
+// A Mark is ten bits that the table keeps beside each state for its user.
+type Mark uint16
 
 // Missing is the slot of a hash that the table lacks.
 const Missing = -1

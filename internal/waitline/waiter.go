@@ -1,0 +1,159 @@
+package waitline
+
+import (
+	"context"
+	"time"
+
+	"github.com/ratelimit/ratelimit/driver"
+	"github.com/ratelimit/ratelimit/internal/memory"
+)
+
+// A Waiter is one caller. Its methods are for that caller's goroutine alone.
+type Waiter struct {
+	lines  *Lines
+	ticket uint64
+	places map[Limit]*place
+	woken  chan struct{}
+	member member
+}
+
+// Join adds a caller, who is in no line yet. The caller must Leave.
+func (ls *Lines) Join(costs Costs) *Waiter {
+	ls.mu.Lock()
+	defer ls.mu.Unlock()
+	if ls.Empty() {
+		// These are made anew, since a map keeps its largest size.
+		ls.waiters = map[*Waiter]bool{}
+		ls.lines = map[memory.ID]map[string]*line{}
+		ls.groups = map[groupID]*group{}
+		ls.watch.sleepers = map[*Waiter]sleeper{}
+	}
+	ls.count.Add(1)
+	ls.lastTicket++
+
+	w := &Waiter{
+		lines:  ls,
+		ticket: ls.lastTicket,
+		places: map[Limit]*place{},
+		woken:  make(chan struct{}, 1),
+		member: ls.joinGroup(costs),
+	}
+	ls.waiters[w] = true
+	return w
+}
+
+// Leave takes the waiter out of its lines, and gives those behind it their turn.
+func (w *Waiter) Leave() {
+	ls := w.lines
+	ls.mu.Lock()
+	defer ls.mu.Unlock()
+	for limit := range w.places {
+		ls.exit(w, limit)
+	}
+	ls.leaveGroup(&w.member)
+	delete(ls.waiters, w)
+	ls.count.Add(-1)
+	if ls.Empty() && ls.watch.endRound != nil {
+		ls.watch.endRound()
+	}
+}
+
+// TakeTurn reports whether the waiter may ask the store for these costs. If so, it must
+// then call Sleep or Leave. If not, it has been put in line, and should AwaitTurn.
+func (w *Waiter) TakeTurn(costs Costs) bool {
+	ls := w.lines
+	ls.mu.Lock()
+	defer ls.mu.Unlock()
+
+	// Whatever has woken the waiter so far, it is about to see.
+	select {
+	case <-w.woken:
+	default:
+	}
+
+	busy, mustQueue := w.limitWithEarlierWaiter(costs)
+	for limit := range w.places {
+		_, stillNeeded := costs[limit] // The policies may have changed.
+		if !stillNeeded || mustQueue && limit != busy {
+			ls.exit(w, limit)
+		}
+	}
+	if mustQueue {
+		ls.enter(w, busy)
+		return false
+	}
+	w.member.beginAsking()
+	return true
+}
+
+// limitWithEarlierWaiter returns one of the limits for which another waiter goes first.
+// It prefers a line that the waiter is in.
+func (w *Waiter) limitWithEarlierWaiter(costs Costs) (busy Limit, found bool) {
+	for limit := range costs {
+		line := w.lines.lineOf(limit)
+		if line == nil || line.first().ticket >= w.ticket {
+			continue
+		}
+		if w.places[limit] != nil {
+			return limit, true
+		}
+		busy = limit
+		found = true
+	}
+	return busy, found
+}
+
+// AwaitTurn blocks until the waiter should call TakeTurn again.
+func (w *Waiter) AwaitTurn(ctx context.Context) error {
+	select {
+	case <-w.woken:
+	case <-ctx.Done():
+	}
+	return ctx.Err()
+}
+
+// A Refusal is the op that holds a waiter up, and for how long.
+type Refusal struct {
+	Op    driver.Op
+	State memory.ID
+	Wait  time.Duration
+}
+
+// Sleep puts the waiter in the line of the limit that refused it. It blocks until the
+// wait is over, or tokens may have been freed.
+func (w *Waiter) Sleep(ctx context.Context, refusal Refusal) error {
+	w.changeLines(refusal)
+	defer w.lines.stopWatching(w)
+	select {
+	case <-time.After(refusal.Wait):
+	case <-w.woken:
+	case <-ctx.Done():
+	}
+	return ctx.Err()
+}
+
+func (w *Waiter) changeLines(refusal Refusal) {
+	ls := w.lines
+	ls.mu.Lock()
+	defer ls.mu.Unlock()
+	w.member.endAsking()
+
+	entered := ls.enter(w, Limit{State: refusal.State, Plan: refusal.Op.Rule.Label})
+	entered.longestWait = max(entered.longestWait, refusal.Wait)
+
+	// The waiter keeps its place at a slower limit while it waits for a faster one. If it
+	// gave up each in turn, two busy limits could pass it back and forth for ever.
+	for limit, p := range w.places {
+		if p.longestWait < refusal.Wait {
+			ls.exit(w, limit)
+		}
+	}
+	ls.startWatching(w, refusal)
+}
+
+func (w *Waiter) wake() {
+	select {
+	case w.woken <- struct{}{}:
+	default: // It has been woken already.
+	}
+}

@@ -1,0 +1,102 @@
+package ratelimit
+
+import (
+	"log/slog"
+	"maps"
+	"strings"
+	"sync"
+)
+
+// A policyKeeper remembers the last limit of each name that a middleware may use. A
+// reload that leaves one out is usually a slip, and must not turn its routes into 500s.
+type policyKeeper struct {
+	mu sync.Mutex // also puts calls of SetPolicies in order
+	// kept has each name that the limiter had when it or a middleware was made, in lower
+	// case. Names that come and go between those moments are never added.
+	kept    map[string]keptPolicy
+	lastAll *policySet // whose names were last added
+}
+
+type keptPolicy struct {
+	label   string
+	policy  Policy
+	warning *sync.Once // is new each time that the name is in force
+}
+
+// keepNames adds the names of the policies in force.
+func (l *PolicyLimiter) keepNames() {
+	k := &l.keeper
+	k.mu.Lock()
+	defer k.mu.Unlock()
+	set := l.policies.Load()
+	if set == k.lastAll {
+		return
+	}
+	k.lastAll = set
+	if k.kept == nil {
+		k.kept = map[string]keptPolicy{}
+	}
+	for label, policy := range set.source {
+		k.kept[strings.ToLower(label)] = keptPolicy{label: label, policy: policy, warning: new(sync.Once)}
+	}
+}
+
+// install puts a new set in force, along with the kept policies that it lacks.
+func (l *PolicyLimiter) install(set *policySet) {
+	k := &l.keeper
+	k.mu.Lock()
+	defer k.mu.Unlock()
+	k.lastAll = nil
+
+	dropped := map[string]keptPolicy{}
+	for name, kept := range k.kept {
+		family := set.families[name]
+		if family == nil || family.base == nil {
+			dropped[name] = kept
+			continue
+		}
+		label := family.base.label
+		k.kept[name] = keptPolicy{label: label, policy: set.source[label], warning: new(sync.Once)}
+	}
+	if len(dropped) > 0 {
+		set.dropped = newDroppedPolicies(set.source, dropped)
+	}
+	l.policies.Store(set)
+}
+
+// droppedPolicies are the kept policies that one set lacks.
+type droppedPolicies struct {
+	byName map[string]keptPolicy
+	// set has them beside those in force. It is compiled only if a middleware needs it.
+	set func() *policySet
+}
+
+func newDroppedPolicies(inForce Policies, dropped map[string]keptPolicy) *droppedPolicies {
+	compile := func() *policySet {
+		all := maps.Clone(inForce)
+		for _, kept := range dropped {
+			all[kept.label] = kept.policy
+		}
+		set, _ := compilePolicies(all) // Each was valid, and no name is there twice.
+		return set
+	}
+	return &droppedPolicies{byName: dropped, set: sync.OnceValue(compile)}
+}
+
+// findOrKept is find for a middleware, which goes on using a policy that was dropped.
+func (set *policySet) findOrKept(name, plan string) *compiledPolicy {
+	policy := set.find(name, plan)
+	if policy != nil || set.dropped == nil {
+		return policy
+	}
+	policy = set.dropped.set().find(name, plan)
+	if policy == nil {
+		return nil
+	}
+	kept := set.dropped.byName[strings.ToLower(policy.label)]
+	kept.warning.Do(func() {
+		slog.Warn("ratelimit: SetPolicies left out a policy that a middleware uses, so it keeps its last limit; "+
+			`put the policy back, or set it to "unlimited"`, "policy", kept.label, "limit", kept.policy.String())
+	})
+	return policy
+}

@@ -1,0 +1,85 @@
+package storetest
+
+import (
+	"math/big"
+	"time"
+
+	"github.com/ratelimit/ratelimit"
+)
+
+// This file models a key that meets another limit than the one that last charged it.
+
+// countsLike reports whether usage drains alike under two limits.
+func (l limit) countsLike(other limit) bool {
+	return l.Algorithm == other.Algorithm && l.Rate == other.Rate && l.Period == other.Period
+}
+
+// meeting returns the ledger as a request finds it under the limit l, and leaves g alone.
+// Usage moves to l only if that is no worse for the request, or for the key.
+func (g *ledger) meeting(l limit, cost int, now time.Time) *ledger {
+	stayed := g.clone()
+	stayed.rule = l
+	if g.limit.countsLike(l) || !l.isBucket() && g.isAbove(l, now) {
+		return stayed
+	}
+
+	moved := g.movedTo(l, now)
+	room := int64(max(0, l.Burst-cost))
+	if moved.waitForRoom(room, now) > stayed.waitForRoom(room, now) || moved.waitForIdle(now) > stayed.waitForIdle(now) {
+		return stayed
+	}
+	return moved
+}
+
+// isAbove reports whether more is in use than l admits.
+func (g *ledger) isAbove(l limit, now time.Time) bool {
+	return roundUp(g.exactUsage(now)) > int64(l.Burst)
+}
+
+// waitForRoom returns the time until no more than used tokens are in use, to the microsecond.
+func (g *ledger) waitForRoom(used int64, now time.Time) time.Duration {
+	return roundUpToMicrosecond(waitUntil(now, func(at time.Time) bool { return g.used(at) <= used }))
+}
+
+func (g *ledger) waitForIdle(now time.Time) time.Duration {
+	return roundUpToMicrosecond(waitUntil(now, g.idle))
+}
+
+// moveForCharge brings usage under a limit that is about to add to it.
+func (g *ledger) moveForCharge(l limit, now time.Time) {
+	if !g.limit.countsLike(l) && !g.isAbove(l, now) {
+		*g = *g.movedTo(l, now)
+	}
+}
+
+// movedTo returns a ledger in which all of g's usage, and its lockout, are under l.
+func (g *ledger) movedTo(l limit, now time.Time) *ledger {
+	moved := newLedger(l)
+	moved.lockedUntil = g.lockedUntil
+	tokens := roundUp(g.exactUsage(now))
+	if tokens == 0 {
+		return moved
+	}
+
+	// The part of a token that has come back is kept, by dating the usage earlier.
+	regained := difference(whole(tokens), g.exactUsage(now))
+	switch l.Algorithm {
+	case ratelimit.AlgorithmBucket:
+		headStart := wholeMicroseconds(quotient(regained, l.refillIn(time.Nanosecond)))
+		moved.add(tokens, now.Add(-headStart))
+	case ratelimit.AlgorithmSliding:
+		// It is the count of a window that has just ended.
+		headStart := wholeMicroseconds(product(regained, big.NewRat(int64(l.Period), tokens)))
+		ended := now.Add(-headStart)
+		moved.shift = ended.Sub(l.windowEnd(ended))
+		moved.counts[ended] = tokens
+	default:
+		moved.add(tokens, now)
+	}
+	return moved
+}
+
+// wholeMicroseconds rounds a number of nanoseconds down.
+func wholeMicroseconds(nanoseconds *big.Rat) time.Duration {
+	return time.Duration(roundDown(nanoseconds)).Truncate(time.Microsecond)
+}
