@@ -142,7 +142,8 @@ func (l *PolicyLimiter) allowAny(ctx context.Context, finder policyFinder, check
 }
 
 // Peek reports whether the checks would pass and what is left now. It spends
-// nothing, writes nothing and tells no observer.
+// nothing and tells no observer. It writes nothing either, so its times after a
+// change of policy are those that an Allow now would bring about.
 func (l *PolicyLimiter) Peek(ctx context.Context, checks ...Check) (d Decision, err error) {
 	err = l.peek(ctx, checks, &d)
 	return d, err

@@ -14,7 +14,7 @@ func Apply(action Action, ops []Op, now int64) {
 		op := &ops[0]
 		op.check(now)
 		if op.Fits {
-			op.charge()
+			op.spend(op.Cost)
 		}
 		return
 	}
@@ -29,7 +29,7 @@ func Apply(action Action, ops []Op, now int64) {
 		for i := range ops {
 			// A dry run may not fit, though the call is allowed.
 			if allowed && ops[i].Fits {
-				ops[i].charge()
+				ops[i].spend(ops[i].Cost)
 			}
 		}
 	case Decline:
@@ -60,8 +60,7 @@ func (op *Op) check(now int64) {
 	op.Now = now
 	op.Used = used
 	op.Changed = false
-	op.unusual = !usual
-	if op.unusual {
+	if !usual {
 		op.reconcile()
 	}
 	if state.LockedUntil <= now {
@@ -75,24 +74,9 @@ func (op *Op) reconcile() {
 	state := op.State.meter()
 	scale := op.Rule.scale()
 	followed := state.FollowClockBack(scale, op.Now)
-	moved := state.MoveIfNoWorse(scale, op.Cost, op.Now)
+	used, moved := state.Meet(scale, op.Cost, op.Now)
+	op.Used = used
 	op.Changed = followed || moved
-	op.Used = state.Advance(op.Now)
-}
-
-// moveForCharge brings usage under the op's rule, which is about to add to it.
-func (op *Op) moveForCharge() {
-	state := op.State.meter()
-	state.MoveForCharge(op.Rule.scale(), op.Now)
-	op.Used = state.Advance(op.Now)
-}
-
-// charge spends the cost of an op that fits.
-func (op *Op) charge() {
-	if op.unusual {
-		op.moveForCharge()
-	}
-	op.spend(op.Cost)
 }
 
 // spend counts tokens, and starts a lockout if they were the last.
@@ -144,13 +128,15 @@ func (op *Op) adjust(now int64) {
 	if state.LockedUntil <= now {
 		state.LockedUntil = 0
 	}
+	if op.Cost > 0 {
+		state.MoveForDebt(op.Rule.scale(), now)
+	}
 	op.Now = now
 	op.Used = state.Advance(now)
 	op.Fits = true
 	op.Changed = true
 
 	if op.Cost > 0 {
-		op.moveForCharge()
 		headroom := max(0, state.Headroom(op.Used))
 		op.spend(min(op.Cost, headroom))
 		return

@@ -90,9 +90,6 @@ type Op struct {
 	Used    int64 // tokens in use at Now; above the limit, a debt
 	Fits    bool  // the rule had room for Cost
 	Changed bool  // State must be saved
-
-	// unusual is set within Apply if State may have been written under another rule.
-	unusual bool
 }
 
 // Refuses reports whether the op, after Apply, refuses its call.

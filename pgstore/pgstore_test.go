@@ -2,6 +2,7 @@ package pgstore_test
 
 import (
 	"fmt"
+	"runtime"
 	"strings"
 	"testing"
 	"time"
@@ -42,6 +43,7 @@ func TestOnOneServer(t *testing.T) {
 	t.Run("replicas start together", srv.testReplicasStartTogether)
 	t.Run("a table from a migration needs no right to create", srv.testMigratedTable)
 	t.Run("mistakes are errors", srv.testMistakes)
+	t.Run("two different defaults can't share a table", srv.testTwoDefaults)
 	t.Run("expired rows are deleted", srv.testSweep)
 	t.Run("format version 1", srv.testFormatVersion1)
 	t.Run("unreadable state is reported and limited", srv.testUnreadableState)
@@ -63,4 +65,12 @@ func TestAMonthlyQuotaSurvivesACrash(t *testing.T) {
 	server.Start()
 	equal(t, "it recovered from a crash", strings.Contains(server.Output(), "not properly shut down"), true)
 	equal(t, "remaining", must(l.Peek(t.Context(), ratelimit.Check{})).Remaining, 40) // on a pool of dead connections
+}
+
+func (srv sharedServer) testTwoDefaults(t *testing.T) {
+	site := newLimiter(t, srv.pool, "default = 100/minute", pgstore.WithTable("defaults"))
+	store := must(pgstore.New(t.Context(), srv.pool, "app", pgstore.WithTable("defaults")))
+	_, err := ratelimit.NewLimiter(ratelimit.Policies{"default": ratelimit.PerHour(5)}, ratelimit.WithStore(store))
+	equal(t, fmt.Sprint(err), strings.Contains(fmt.Sprint(err), "a name of its own"), true)
+	runtime.KeepAlive(site)
 }

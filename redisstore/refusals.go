@@ -83,6 +83,9 @@ func (r *refusals) recall(ops []driver.Op) (now time.Duration, remembered bool) 
 		op.State = known.state
 		serverNow := known.serverTime + int64(max(0, now-known.heard))
 		driver.Apply(driver.Decline, ops[i:i+1], serverNow)
+		if op.Changed {
+			return now, false // Usage moves to this rule by now, which the server must save.
+		}
 	}
 	return now, true
 }

@@ -342,49 +342,66 @@ local function load_moves()
     return s, tokens
   end
 
-  -- holds_at_most returns when no more than used tokens are in use, which may be now.
-  local function holds_at_most(s, used, now)
-    if advance(s, now) <= used then
-      return now
-    elseif s.algorithm == BUCKET then
-      return s.time + mul_div_up(s.spent - used, s.period, s.tokens)
-    elseif s.algorithm ~= SLIDING then
-      return s.time
-    elseif s.spent > used then
-      return s.time + s.period - mul_div(2 * used + 1, s.period, 2 * s.spent)
-    end
-    return s.time - mul_div(2 * (used - s.spent) + 1, s.period, 2 * s.extra)
-  end
-
-  -- for_charge returns the state to which the rule adds a charge.
-  function moves.for_charge(s, rule, now)
-    if counts_like(s, rule) then
-      if rule.algorithm == BUCKET then
-        s.extra = rule.tag
+  -- fits_at returns when the cost fits under the rule's limit, which may be in the past.
+  local function fits_at(s, rule, cost)
+    local room = rule.limit - cost
+    if s.algorithm ~= SLIDING then
+      if s.spent <= room then
+        return 0
       end
-      return s
+      return s.algorithm == BUCKET and s.time + mul_div_up(s.spent - room, s.period, s.tokens) or s.time
     end
-    local moved, tokens = moved_to(s, rule, now)
-    return tokens <= rule.limit and moved or s
+
+    -- The window's own rule rounds half a token away. Any other rounds up.
+    local half = counts_like(s, rule) and 1 or 0
+    if s.spent > room then
+      return s.time + s.period - mul_div(2 * room + half, s.period, 2 * s.spent)
+    end
+    if s.spent + s.extra > room then
+      return s.time - mul_div(2 * (room - s.spent) + half, s.period, 2 * s.extra)
+    end
+    return 0
   end
 
-  -- if_no_worse returns the state under the rule, unless the cost would fit later there or
-  -- the key be free later. Then it returns s.
-  function moves.if_no_worse(s, rule, cost, now)
+  -- is_worse reports whether the cost fits later in s than in other, or the key is free later.
+  local function is_worse(s, other, rule, cost, now)
+    cost = min(cost, rule.limit)
+    local fits_later = fits_at(s, rule, cost) > max(fits_at(other, rule, cost), now)
+    return fits_later or expires(s) > max(expires(other), now)
+  end
+
+  local function retag(s, rule)
+    if rule.algorithm == BUCKET then
+      s.extra = rule.tag
+    end
+  end
+
+  -- meet returns the state that a request under the rule leaves, and the tokens in use.
+  function moves.meet(s, rule, cost, now)
     if counts_like(s, rule) then
-      return s
+      retag(s, rule)
+      return s, advance(s, now)
     end
-    local moved, tokens = moved_to(s, rule, now)
+    local candidate, tokens = moved_to(s, rule, now)
     if tokens > most_carried(rule) then
+      return s, tokens
+    end
+    local used = advance(candidate, now)
+    local fits = used + cost <= rule.limit and s.lock <= now
+    if not fits and is_worse(candidate, s, rule, cost, now) then
+      return s, tokens
+    end
+    return candidate, used
+  end
+
+  -- for_debt returns the state to which a charge under the rule adds its higher cost.
+  function moves.for_debt(s, rule, now)
+    if counts_like(s, rule) then
+      retag(s, rule)
       return s
     end
-    local room = max(0, rule.limit - cost)
-    local fits_later = holds_at_most(moved, room, now) > holds_at_most(s, room, now)
-    local free_later = max(expires(moved), now) > max(expires(s), now)
-    if fits_later or free_later then
-      return s
-    end
-    return moved
+    local candidate, tokens = moved_to(s, rule, now)
+    return tokens <= rule.limit and candidate or s
   end
 
   return moves
@@ -454,13 +471,6 @@ local function is_unusual(s, rule)
   return true
 end
 
--- move_for_charge brings usage under the op's rule, which is about to add to it.
-local function move_for_charge(op)
-  local s = moves.for_charge(states[op.key], op.rule, now)
-  states[op.key] = s
-  op.used = advance(s, now)
-end
-
 -- check brings the op's state up to now, and sees if the cost fits. It reports whether the
 -- op lets its call through.
 local function check(op)
@@ -468,13 +478,13 @@ local function check(op)
   local rule = op.rule
   local s = states[key] or fresh(rule)
 
-  op.unusual = is_unusual(s, rule)
-  if op.unusual then
+  if is_unusual(s, rule) then
     moves.follow_clock_back(s, rule, now)
-    s = moves.if_no_worse(s, rule, op.cost, now)
+    s, op.used = moves.meet(s, rule, op.cost, now)
+  else
+    op.used = advance(s, now)
   end
   states[key] = s
-  op.used = advance(s, now)
 
   if s.lock <= now then
     s.lock = 0
@@ -490,12 +500,14 @@ local function adjust(op)
   local s = states[op.key]
   if not s or expires(s) <= now then
     s = fresh(op.rule)
-    states[op.key] = s
   end
-  local unusual = is_unusual(s, op.rule)
-  if unusual then
+  if is_unusual(s, op.rule) then
     moves.follow_clock_back(s, op.rule, now)
+    if op.cost > 0 then
+      s = moves.for_debt(s, op.rule, now)
+    end
   end
+  states[op.key] = s
   if s.lock <= now then
     s.lock = 0
   end
@@ -503,10 +515,7 @@ local function adjust(op)
   op.used = advance(s, now)
 
   if op.cost > 0 then
-    if unusual then
-      move_for_charge(op)
-    end
-    local extra_charge = min(op.cost, headroom(states[op.key], op.used))
+    local extra_charge = min(op.cost, headroom(s, op.used))
     spend(op, max(0, extra_charge))
     return
   end
@@ -540,7 +549,7 @@ while position <= #input do
   action, op_count, position = unpack('<dd', input, position)
   local readable = true
   for i = 1, op_count do
-    local op = ops[i] or { key = 0, cost = 0, request_cost = 0, rule = 0, used = 0, fits = false, unusual = false }
+    local op = ops[i] or { key = 0, cost = 0, request_cost = 0, rule = 0, used = 0, fits = false }
     ops[i] = op
 
     local rule_number
@@ -584,9 +593,6 @@ while position <= #input do
       for i = 1, op_count do
         local op = ops[i]
         if op.fits then -- a dry run passes without fitting
-          if op.unusual then
-            move_for_charge(op)
-          end
           spend(op, op.cost)
         end
       end

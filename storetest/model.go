@@ -107,9 +107,9 @@ func (g *ledger) exactUsage(at time.Time) *big.Rat {
 }
 
 // used returns the tokens in use. In a bucket, a token that has only partly come back is
-// still in use. A sliding window rounds to the nearest, and a tie goes to the client.
+// still in use. A sliding window's own rule rounds to the nearest, and a tie goes to the client.
 func (g *ledger) used(at time.Time) int64 {
-	if g.limit.Algorithm == ratelimit.AlgorithmSliding {
+	if g.limit.Algorithm == ratelimit.AlgorithmSliding && g.limit.countsLike(g.rule) {
 		return roundUp(difference(g.exactUsage(at), big.NewRat(1, 2)))
 	}
 	return roundUp(g.exactUsage(at))

@@ -32,7 +32,6 @@ func (g *ledger) countsUntil(now time.Time) time.Time {
 // spend adds tokens on behalf of a charge, and starts a lockout if they exhaust the
 // key. A lockout that has already started is not extended.
 func (g *ledger) spend(c charge, tokens int64, now time.Time) {
-	g.moveForCharge(c.limit, now)
 	g.add(tokens, now)
 	if c.limit.Lockout > 0 && g.exhausted(c, now) && !g.locked(now) {
 		g.lockedUntil = now.Add(c.limit.Lockout)
@@ -58,7 +57,9 @@ func (g *ledger) settle(c charge, finalCost int, now time.Time) {
 	if g.idle(now) {
 		*g = *newLedger(c.limit)
 	}
+	g.rule = g.limit // A correction sees usage as the limit that has it does.
 	if extra > 0 {
+		g.moveForDebt(c.limit, now)
 		g.spend(c, extra, now)
 	} else {
 		g.refund(c, -extra, now)

@@ -15,7 +15,7 @@ func (l limit) countsLike(other limit) bool {
 }
 
 // meeting returns the ledger as a request finds it under the limit l, and leaves g alone.
-// Usage moves to l only if that is no worse for the request, or for the key.
+// Usage moves to l if the request fits, or else if that is no worse for it or for the key.
 func (g *ledger) meeting(l limit, cost int, now time.Time) *ledger {
 	stayed := g.clone()
 	stayed.rule = l
@@ -24,6 +24,9 @@ func (g *ledger) meeting(l limit, cost int, now time.Time) *ledger {
 	}
 
 	moved := g.movedTo(l, now)
+	if moved.fits(cost, now) {
+		return moved
+	}
 	room := int64(max(0, l.Burst-cost))
 	if moved.waitForRoom(room, now) > stayed.waitForRoom(room, now) || moved.waitForIdle(now) > stayed.waitForIdle(now) {
 		return stayed
@@ -45,8 +48,8 @@ func (g *ledger) waitForIdle(now time.Time) time.Duration {
 	return roundUpToMicrosecond(waitUntil(now, g.idle))
 }
 
-// moveForCharge brings usage under a limit that is about to add to it.
-func (g *ledger) moveForCharge(l limit, now time.Time) {
+// moveForDebt brings usage under the limit of a charge whose cost is raised.
+func (g *ledger) moveForDebt(l limit, now time.Time) {
 	if !g.limit.countsLike(l) && !g.isAbove(l, now) {
 		*g = *g.movedTo(l, now)
 	}

@@ -69,12 +69,10 @@ type pair struct {
 
 func runPairs(f *fixture, seed uint64) {
 	random := rand.New(rand.NewPCG(seed, 1))
-	closed := ratelimit.Per(1, 100*365*day)
 	for i := range pairsPerSeed {
 		p := &pair{fixture: f, random: random, key: strconv.Itoa(i)}
 		p.rules = [2]pairRule{randomPairRule(random, "a"), randomPairRule(random, "b")}
-		f.use(policies{"default.a": p.rules[0].policy, "default.b": p.rules[1].policy, "closed": closed})
-		f.allow(check{Policy: "closed"})
+		f.use(policies{"default.a": p.rules[0].policy, "default.b": p.rules[1].policy})
 
 		p.sendRandomRequests()
 		p.wantNothingForgiven()
@@ -126,7 +124,7 @@ func (p *pair) mostAdmitted(from, to time.Time) float64 {
 		tokens := float64(rule.policy.Burst)
 		largest = max(largest, tokens)
 		if rule.policy.Algorithm == ratelimit.AlgorithmSliding {
-			rounding = 1 // It admits a request up to half a token early.
+			rounding = 0.5 // It admits a request up to half a token early.
 		}
 		if !rule.hasEdges() {
 			atFastestPace = max(atFastestPace, tokens*float64(to.Sub(from))/float64(rule.period))
@@ -143,13 +141,14 @@ func (p *pair) mostAdmitted(from, to time.Time) float64 {
 
 	most := largest + atFastestPace + rounding
 	for _, tokens := range freedAtEdge {
-		most += tokens + rounding
+		most += tokens
 	}
 	return most + 1e-9
 }
 
-// wantNobodyStuck spends all that there is, and is then refused under each rule in turn.
-// That must not delay the time at which the key is as good as new.
+// wantNobodyStuck spends all that there is, and goes on asking under each rule in turn.
+// Refusals must not delay the key: within one refill, it is admitted again. Left alone for
+// as long, it is as good as new.
 func (p *pair) wantNobodyStuck() {
 	for _, rule := range p.rules {
 		for range rule.policy.Burst {
@@ -157,27 +156,22 @@ func (p *pair) wantNobodyStuck() {
 		}
 	}
 
-	// The rounding of a sliding window can leave another rule with a token more than its limit.
-	var longest time.Duration
-	for _, rule := range p.rules {
-		longest = max(longest, rule.timeToFree()+rule.period/time.Duration(rule.policy.Burst))
-	}
 	const steps = 20
-	for step := range steps {
-		p.refusedBesideAnother(p.rules[step%2])
-		p.sleep(roundUpToMicrosecond(longest / steps))
+	longest := max(p.rules[0].timeToFree(), p.rules[1].timeToFree())
+	before := len(p.admitted)
+	for step := 0; step < steps && len(p.admitted) == before; step++ {
+		p.sleep(longest / steps)
+		p.request(p.rules[step%2])
+	}
+	if len(p.admitted) == before {
+		p.Errorf("refused for %v under\n%v", longest, p.limiter.Policies())
 	}
 
+	p.sleep(longest)
 	for _, rule := range p.rules {
 		d := p.peek(check{Plan: rule.plan, Key: p.key})
 		if d.Remaining != d.Limit {
-			p.Errorf("after %v, %+v under\n%v", longest, d, p.limiter.Policies())
+			p.Errorf("after %v alone, %+v under\n%v", longest, d, p.limiter.Policies())
 		}
 	}
-}
-
-// refusedBesideAnother makes a request under the rule that another of its checks refuses.
-func (p *pair) refusedBesideAnother(rule pairRule) {
-	d := p.allow(check{Plan: rule.plan, Key: p.key}, check{Policy: "closed"})
-	p.want("allowed beside a spent limit", d.Allowed, false)
 }

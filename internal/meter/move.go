@@ -7,42 +7,58 @@ package meter
 // CountsLike reports whether s drains as it would on the scale.
 func (s *State) CountsLike(scale Scale) bool { return s.Shape == scale.shape() }
 
-// MoveForCharge moves usage to the scale of a rule that is about to add to it. Usage
-// that is above that rule's limit stays where it is.
-func (s *State) MoveForCharge(scale Scale, now int64) {
+// Meet brings s up to now for a request under the scale. It returns the tokens in use as
+// that scale sees them, and reports whether it moved them there.
+//
+// Usage moves if the request fits. If not, it moves only where neither the cost fits later
+// nor the key is free later. So a faster rule applies at once, and no run of refusals holds
+// a key back.
+func (s *State) Meet(scale Scale, cost, now int64) (used int64, moved bool) {
 	if s.CountsLike(scale) {
-		if scale.Algorithm == Bucket {
-			s.Counts = packCounts(Bucket, s.spent(), scale.limitTag())
-		}
+		s.retag(scale)
+		return s.Advance(now), false
+	}
+
+	candidate, tokens := s.movedTo(scale, now)
+	if tokens > scale.mostCarried() {
+		return tokens, false
+	}
+	used = candidate.Advance(now)
+	fits := used+cost <= scale.Limit && s.LockedUntil <= now
+	if !fits && candidate.isWorseThan(s, scale, cost, now) {
+		return tokens, false
+	}
+	*s = candidate
+	return used, true
+}
+
+// MoveForDebt moves usage to the scale of a charge whose cost is about to be raised.
+// Usage that is above that scale's limit stays where it is.
+func (s *State) MoveForDebt(scale Scale, now int64) {
+	if s.CountsLike(scale) {
+		s.retag(scale)
 		return
 	}
-	moved, tokens := s.movedTo(scale, now)
+	candidate, tokens := s.movedTo(scale, now)
 	if tokens <= scale.Limit {
-		*s = moved
+		*s = candidate
 	}
 }
 
-// MoveIfNoWorse moves usage to the scale of a rule that has charged nothing, and reports
-// whether it did. It does so only if neither the cost fits later there, nor the key is
-// free later. So a faster rule applies at once, and no run of refusals holds a key back.
-func (s *State) MoveIfNoWorse(scale Scale, cost, now int64) bool {
-	if s.CountsLike(scale) {
-		return false
+func (s *State) retag(scale Scale) {
+	if scale.Algorithm == Bucket {
+		s.Counts = packCounts(Bucket, s.spent(), scale.limitTag())
 	}
-	moved, tokens := s.movedTo(scale, now)
-	if tokens > scale.mostCarried() {
-		return false
-	}
+}
 
-	// Times are compared in the microseconds that the script counts in.
-	room := max(0, scale.Limit-cost)
-	fitsLater := roundUpToMicros(moved.holdsAtMost(room, now)) > roundUpToMicros(s.holdsAtMost(room, now))
-	freeLater := roundUpToMicros(max(moved.Expires(), now)) > roundUpToMicros(max(s.Expires(), now))
-	if fitsLater || freeLater {
-		return false
+// isWorseThan reports whether the cost fits later in s than in other, or the key is free
+// later. Times are compared in the microseconds that the script counts in.
+func (s *State) isWorseThan(other *State, scale Scale, cost, now int64) bool {
+	isLater := func(a, b int64) bool {
+		return roundUpToMicros(max(a, now)) > roundUpToMicros(max(b, now))
 	}
-	*s = moved
-	return true
+	cost = min(cost, scale.Limit)
+	return isLater(s.FitsAt(scale, cost), other.FitsAt(scale, cost)) || isLater(s.Expires(), other.Expires())
 }
 
 // mostCarried returns the most tokens that can move to the scale. A bucket works a debt
@@ -55,17 +71,9 @@ func (scale Scale) mostCarried() int64 {
 	return empty.Headroom(0)
 }
 
-// holdsAtMost returns when no more than used tokens are in use, which may be now.
-func (s State) holdsAtMost(used, now int64) int64 {
-	if s.Advance(now) <= used {
-		return now
-	}
-	return s.FitsAt(0, used)
-}
-
-// movedTo returns s as the scale would count it, and how many tokens that is. The state
-// is valid only if they are within [Scale.mostCarried].
-func (s State) movedTo(scale Scale, now int64) (moved State, tokens int64) {
+// movedTo advances s, and returns it as the scale would count it, and how many tokens
+// that is. The result is valid only if they are within [Scale.mostCarried].
+func (s *State) movedTo(scale Scale, now int64) (moved State, tokens int64) {
 	// A clock that is a little behind must not drain the same tokens twice.
 	now = max(now, s.earliestWritten())
 	s.Advance(now)

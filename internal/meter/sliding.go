@@ -38,20 +38,26 @@ func (s *State) slidingCounts() (current, previous int64) {
 	return int64(lowBits(s.Counts, slidingCountBits)), int64(s.Counts >> slidingCountBits)
 }
 
-// slidingDrainsTo returns when no more than used tokens will be in use. More than
-// that must be in use now.
-func (s *State) slidingDrainsTo(used int64) int64 {
+// slidingDrainsTo returns when no more than used tokens are in use. The window's own rule
+// rounds to the nearest token. Any other rounds up, since it would carry them all over.
+func (s *State) slidingDrainsTo(used int64, toNearest bool) int64 {
 	period := s.period()
 	current, previous := s.slidingCounts()
-	if current > used {
+	switch {
+	case current > used:
 		// The current count starts to fade only when its window has ended.
-		return after(s.Time, period-longestOverlap(current, used, period))
+		return after(s.Time, period-longestOverlap(current, used, period, toNearest))
+	case current+previous > used:
+		return s.Time - longestOverlap(previous, used-current, period, toNearest)
+	default:
+		return 0
 	}
-	return s.Time - longestOverlap(previous, used-current, period)
 }
 
-// longestOverlap returns the overlap at which a window's count has faded to half a token
-// above share, and so is rounded to share.
-func longestOverlap(count, share, period int64) int64 {
-	return mulDiv(2*share+1, period, 2*count)
+// longestOverlap returns the overlap at which a window's count has faded to share.
+func longestOverlap(count, share, period int64, toNearest bool) int64 {
+	if toNearest {
+		return mulDiv(2*share+1, period, 2*count) // Half a token more is rounded away.
+	}
+	return mulDiv(share, period, count)
 }

@@ -108,25 +108,33 @@ func (s *State) Refundable(chargedUnder Algorithm, until, now int64) int64 {
 	return s.spent()
 }
 
-// FitsAt returns when a cost that doesn't fit under the limit now will.
-func (s *State) FitsAt(cost, limit int64) int64 {
+// FitsAt returns when a cost fits under the scale's limit. That is in the past, or 0, if
+// it fits already. The state must be up to date, and may be on another scale.
+func (s *State) FitsAt(scale Scale, cost int64) int64 {
+	room := scale.Limit - cost
 	switch s.algorithm() {
 	case Bucket:
-		return s.bucketDrainsTo(limit - cost)
+		if s.spent() <= room {
+			return 0
+		}
+		return s.bucketDrainsTo(room)
 	case Sliding:
-		return s.slidingDrainsTo(max(0, limit-cost))
+		return s.slidingDrainsTo(max(0, room), s.CountsLike(scale))
 	default:
+		if s.spent() <= room {
+			return 0
+		}
 		return s.Time
 	}
 }
 
 // LastFitsAt is FitsAt for a total that is spent in parts, and so may be above the
 // limit. It returns a time before which the last part can't fit.
-func (s *State) LastFitsAt(total, limit int64) int64 {
-	if s.algorithm() == Bucket || s.spent()+total <= limit {
-		return s.FitsAt(total, limit)
+func (s *State) LastFitsAt(scale Scale, total int64) int64 {
+	if s.algorithm() == Bucket || s.spent()+total <= scale.Limit {
+		return s.FitsAt(scale, total)
 	}
-	return s.startOfLastWindow(total, limit)
+	return s.startOfLastWindow(total, scale.Limit)
 }
 
 // WindowLeft returns the time until the current window ends, or until a bucket is full.

@@ -33,7 +33,7 @@ func Remaining(op *driver.Op) int64 {
 func RetryAfter(op *driver.Op) time.Duration {
 	fitsAt := max(op.Now, op.State.LockedUntil)
 	if op.Used+op.Cost > op.Rule.Limit {
-		fitsAt = max(fitsAt, stateOf(op).FitsAt(op.Cost, op.Rule.Limit))
+		fitsAt = max(fitsAt, stateOf(op).FitsAt(ScaleOf(op.Rule), op.Cost))
 	}
 	return time.Duration(fitsAt - op.Now)
 }
@@ -43,12 +43,12 @@ func RetryAfter(op *driver.Op) time.Duration {
 func RetryAfterOthers(op *driver.Op, ahead int64) time.Duration {
 	alone := RetryAfter(op)
 	total := ahead + op.Cost
-	// Usage that is under another rule will move with the first charge, and may then
+	// Usage that is under another rule will move when a request fits, and may then
 	// drain sooner than it does now.
 	if op.Used+total <= op.Rule.Limit || !stateOf(op).CountsLike(ScaleOf(op.Rule)) {
 		return alone
 	}
-	lastFitsAt := stateOf(op).LastFitsAt(total, op.Rule.Limit)
+	lastFitsAt := stateOf(op).LastFitsAt(ScaleOf(op.Rule), total)
 	return max(alone, time.Duration(lastFitsAt-op.Now))
 }
 
