@@ -17,9 +17,9 @@ type wrappedCall struct {
 	// heap, so it shares this allocation.
 	oneCheck [1]Check
 
-	mu sync.Mutex
 	// collecting is set while a charge should be a reservation, and be added to made.
-	collecting bool
+	collecting atomic.Bool
+	mu         sync.Mutex
 	made       *Reservation
 }
 
@@ -38,7 +38,10 @@ var anyLimiterIsWrapped atomic.Bool
 
 // askOtherLimiter is ask for a Limiter of the user's own.
 func (m *middleware) askOtherLimiter(ctx context.Context, checks []Check, v *verdict) (err error) {
-	call := &wrappedCall{Context: ctx, collecting: m.reserves()}
+	call := &wrappedCall{Context: ctx}
+	if m.reserves() {
+		call.collecting.Store(true)
+	}
 	v.Decision, err = m.limiter.Allow(call, append(call.oneCheck[:0], checks...)...)
 	if !m.reserves() || err != nil {
 		return err
@@ -61,7 +64,7 @@ func (m *middleware) warnOfLostContext(ctx context.Context) {
 
 // allowWrapped is Allow for a PolicyLimiter that a middleware has reached through a wrapper.
 func (l *PolicyLimiter) allowWrapped(ctx context.Context, call *wrappedCall, checks []Check, d *Decision) error {
-	if !call.isCollecting() {
+	if !call.collecting.Load() {
 		_, err := l.allow(ctx, &l.forWrappers, checks, d)
 		return err
 	}
@@ -71,12 +74,6 @@ func (l *PolicyLimiter) allowWrapped(ctx context.Context, call *wrappedCall, che
 		call.collect(reservation)
 	}
 	return err
-}
-
-func (c *wrappedCall) isCollecting() bool {
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	return c.collecting
 }
 
 func (c *wrappedCall) collect(reservation *Reservation) {
@@ -91,6 +88,6 @@ func (c *wrappedCall) collect(reservation *Reservation) {
 func (c *wrappedCall) stopCollecting() *Reservation {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	c.collecting = false
+	c.collecting.Store(false)
 	return c.made
 }

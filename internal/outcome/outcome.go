@@ -70,9 +70,13 @@ func Times(op *driver.Op, remaining int64) (resetAfter, pace time.Duration) {
 
 // MonthLength returns the length of the calendar month in which the op was decided.
 func MonthLength(op *driver.Op) time.Duration {
-	year, month, _ := time.Unix(0, op.Now).UTC().Date()
-	lastDay := time.Date(year, month+1, 0, 0, 0, 0, 0, time.UTC).Day()
-	return time.Duration(lastDay) * 24 * time.Hour
+	const day = 24 * time.Hour
+	state := stateOf(op)
+	if !state.CountsLike(ScaleOf(op.Rule)) {
+		return 30 * day // Usage is still under another rule, so there is no month to speak of.
+	}
+	lastDay := time.Unix(0, state.Time-1).UTC().Day()
+	return time.Duration(lastDay) * day
 }
 
 // None is the index of no op.
