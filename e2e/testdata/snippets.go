@@ -3,11 +3,30 @@ package snippets
 
 import (
 	"context"
+	"errors"
+	"flag"
+	"log"
+	"log/slog"
 	"net/http"
+	"net/http/httptest"
+	"os"
+	"testing"
+	"testing/synctest"
+	"time"
 
 	"github.com/jackc/pgx/v5/pgxpool"
+	"github.com/prometheus/client_golang/prometheus"
+	"github.com/prometheus/client_golang/prometheus/promhttp"
+	"github.com/redis/go-redis/v9"
+	"go.opentelemetry.io/otel"
+	"golang.org/x/time/rate"
 
 	"github.com/ratelimit/ratelimit"
+	"github.com/ratelimit/ratelimit/admin"
+	"github.com/ratelimit/ratelimit/otellimit"
+	"github.com/ratelimit/ratelimit/pgstore"
+	"github.com/ratelimit/ratelimit/promlimit"
+	"github.com/ratelimit/ratelimit/redisstore"
 )
 
 type (
