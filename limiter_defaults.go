@@ -73,5 +73,9 @@ func (l *PolicyLimiter) defaultPolicy() (_ Policy, found bool) {
 	if compiled == nil {
 		return Policy{}, false
 	}
-	return set.source[compiled.label], true
+	policy := set.source[compiled.label]
+	if policy.Cost == 1 {
+		policy.Cost = 0 // The two mean the same.
+	}
+	return policy, true
 }

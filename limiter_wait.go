@@ -13,9 +13,10 @@ import (
 // Wait blocks until the checks are allowed, and charges them.
 //
 // Within a process, callers take turns on the limit that holds them up: they are served
-// in the order they came, and only the first asks the store. Callers on different plans
-// don't queue behind each other, and neither do calls to Allow. Tokens that another
-// process frees are noticed within a second.
+// in the order they came, and only the first asks the store. Tokens that another process
+// frees are noticed within a second. Calls to Allow don't queue, and callers on one plan
+// don't queue behind those on another. So either can keep taking the tokens that a waiter
+// on a smaller plan needs.
 //
 // If the turn can't come before ctx's deadline, Wait returns at once with an error that
 // matches [context.DeadlineExceeded]. That estimate counts the callers ahead who have the

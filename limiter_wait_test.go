@@ -275,7 +275,7 @@ func TestAWaiterWhoNeedsTwoBusyLimitsIsServed(t *testing.T) {
 		for range 20 {
 			others = append(others, waitInBackground(t.Context(), l, Check{Policy: "a"}), waitInBackground(t.Context(), l, Check{Policy: "b"}))
 		}
-		equal(t, "outcome", both(), "1.5s <nil>")
+		equal(t, "outcome", both(), "2.5s <nil>")
 		for _, outcome := range others {
 			mentions(t, outcome(), "<nil>")
 		}
@@ -330,5 +330,17 @@ func TestALargerPlanDoesNotQueueBehindASmallerOne(t *testing.T) {
 		time.Sleep(time.Second)
 		noError(t, l.SetPolicies(parse(t, "default = 1/day fixed; default.gold = 9/day fixed")))
 		equal(t, "a plan that is loaded meanwhile", unloaded(), "1s <nil>")
+	})
+}
+
+func TestAWaiterDoesNotHoldALimitThatItHadToWaitFor(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		l := newLimiter(t, parse(t, "user = 1/50m; tenant = 1000/hour fixed"))
+		allow(t, l, Check{Policy: "tenant", Cost: 1000})
+		first := waitInBackground(t.Context(), l, Check{Policy: "user", Key: "first"}, Check{Policy: "tenant"})
+		second := waitInBackground(t.Context(), l, Check{Policy: "user", Key: "second"}, Check{Policy: "tenant"})
+		time.Sleep(59 * time.Minute)
+		allow(t, l, Check{Policy: "user", Key: "first"})
+		equal(t, "outcomes", first()+", "+second(), "1h49m0s <nil>, 1h0m0s <nil>")
 	})
 }

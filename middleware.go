@@ -3,6 +3,7 @@ package ratelimit
 import (
 	"context"
 	"net/http"
+	"sync"
 	"time"
 
 	"golang.org/x/time/rate"
@@ -46,8 +47,10 @@ type middleware struct {
 	// own is limiter, if that is this package's. Calling it directly spares allocations.
 	own *PolicyLimiter
 	// bound finds own's policies.
-	bound    *binding
-	errorLog rate.Sometimes
+	bound *binding
+	// keepNamesOnce has a wrapped limiter keep its policies, once a request has reached it.
+	keepNamesOnce sync.Once
+	errorLog      rate.Sometimes
 }
 
 // attachToLimiter panics if the limiter is this package's and lacks a policy of WithPolicy.

@@ -13,6 +13,7 @@ import (
 // A wrappedCall is the context of one request's call to such a Limiter.
 type wrappedCall struct {
 	context.Context
+	middleware *middleware
 	// oneCheck holds the usual single check. Whatever crosses an interface goes to the
 	// heap, so it shares this allocation.
 	oneCheck [1]Check
@@ -38,7 +39,7 @@ var anyLimiterIsWrapped atomic.Bool
 
 // askOtherLimiter is ask for a Limiter of the user's own.
 func (m *middleware) askOtherLimiter(ctx context.Context, checks []Check, v *verdict) (err error) {
-	call := &wrappedCall{Context: ctx}
+	call := &wrappedCall{Context: ctx, middleware: m}
 	if m.reserves() {
 		call.collecting.Store(true)
 	}
@@ -64,6 +65,12 @@ func (m *middleware) warnOfLostContext(ctx context.Context) {
 
 // allowWrapped is Allow for a PolicyLimiter that a middleware has reached through a wrapper.
 func (l *PolicyLimiter) allowWrapped(ctx context.Context, call *wrappedCall, checks []Check, d *Decision) error {
+	call.middleware.keepNamesOnce.Do(l.keepNames)
+	if l.observers.any() {
+		// What an observer charges to some limiter is no part of the request's charge.
+		ctx = context.WithValue(ctx, wrappedCallKey{}, nil)
+	}
+
 	if !call.collecting.Load() {
 		_, err := l.allow(ctx, &l.forWrappers, checks, d)
 		return err

@@ -70,3 +70,11 @@ func TestAWrapperThatLosesItsContextIsLogged(t *testing.T) {
 	equal(t, "lines", log.lines(), 1)
 	mentions(t, log, "must pass its context on")
 }
+
+func TestWhatAnObserverChargesIsNotRefunded(t *testing.T) {
+	audit := ratelimit.InMemory(ratelimit.PerHour(2))
+	l := ratelimit.InMemory(ratelimit.PerHour(9))
+	l.Observe(func(ctx context.Context, _ ratelimit.Event) { _, _ = audit.Allow(ctx, Check{}) })
+	statuses(ratelimit.Middleware(blockList{l}, unlessUnauthorized)(okHandler), request(alice), 3)
+	equal(t, "left for the observer", peek(t, audit, Check{}).Remaining, 0)
+}

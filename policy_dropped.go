@@ -85,18 +85,24 @@ func newDroppedPolicies(inForce Policies, dropped map[string]keptPolicy) *droppe
 
 // findOrKept is find for a middleware, which goes on using a policy that was dropped.
 func (set *policySet) findOrKept(name, plan string) *compiledPolicy {
-	policy := set.find(name, plan)
-	if policy != nil || set.dropped == nil {
-		return policy
+	inForce := set.find(name, plan)
+	// The usage of "a.b" belongs to "a", and must go on doing so if that was dropped.
+	mayHaveLostOwner := strings.Contains(name, ".")
+	if set.dropped == nil || inForce != nil && !mayHaveLostOwner {
+		return inForce
 	}
-	policy = set.dropped.set().find(name, plan)
-	if policy == nil {
-		return nil
+
+	policy := set.dropped.set().find(name, plan)
+	if policy == nil || inForce != nil && inForce.label != policy.label {
+		return inForce
 	}
-	kept := set.dropped.byName[strings.ToLower(policy.label)]
-	kept.warning.Do(func() {
-		slog.Warn("ratelimit: SetPolicies left out a policy that a middleware uses, so it keeps its last limit; "+
-			`put the policy back, or set it to "unlimited"`, "policy", kept.label, "limit", kept.policy.String())
-	})
+	if kept, dropped := set.dropped.byName[strings.ToLower(policy.label)]; dropped {
+		kept.warning.Do(kept.warn)
+	}
 	return policy
+}
+
+func (kept keptPolicy) warn() {
+	slog.Warn("ratelimit: SetPolicies left out a policy that a middleware uses, so it keeps its last limit; "+
+		`put the policy back, or set it to "unlimited"`, "policy", kept.label, "limit", kept.policy.String())
 }

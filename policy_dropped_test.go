@@ -62,3 +62,19 @@ func TestWhichPlansAMiddlewareKeeps(t *testing.T) {
 	equal(t, "a plan whose base has gone too", limitOf("api", "pro"), "5")
 	equal(t, "a name that came and went", statuses(h, request(alice, "Policy", "brief"), 1), "500")
 }
+
+func TestAPlanThatIsNamedDirectlyOutlastsReloads(t *testing.T) {
+	captureLog(t)
+	for _, reload := range []string{"a.pro = 20/hour", "a = 1/hour", "other = 1/s"} {
+		l := newLimiter(t, parse(t, "first = 1/s"))
+		noError(t, l.SetPolicies(parse(t, "a = 1/hour; a.pro = 20/hour")))
+		settle := http.HandlerFunc(func(_ http.ResponseWriter, r *http.Request) {
+			noError(t, ratelimit.ReservationFrom(r.Context()).Settle(r.Context(), "a.pro", 10))
+		})
+		h := ratelimit.Middleware(limiterFunc(l.Allow), ratelimit.WithPolicy("a.pro"), ratelimit.WithReservation())(settle)
+
+		equal(t, "before", statuses(h, request(alice), 1), "200")
+		noError(t, l.SetPolicies(parse(t, reload)))
+		equal(t, reload, statuses(h, request(alice), 2), "200 429")
+	}
+}

@@ -179,7 +179,7 @@ func findAnyCase[T any](byLowerName map[string]*T, name string) *T {
 
 // usageName returns the name that usage belongs to when a check names this policy.
 func (set *policySet) usageName(policy string) string {
-	if found := set.find(policy, ""); found != nil {
+	if found := set.findOrKept(policy, ""); found != nil {
 		return found.name
 	}
 	return strings.ToLower(cmp.Or(policy, defaultPolicy))

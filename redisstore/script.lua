@@ -331,7 +331,7 @@ local function load_moves()
     -- At one token a period, the part that has come back would take this long.
     local head_start = regained > 0 and mul_div(regained, rule.period, old.period) or 0
     if rule.algorithm == BUCKET then
-      s.time = s.time - floor(head_start / rule.tokens)
+      s.time = max(0, s.time - floor(head_start / rule.tokens))
       s.spent = tokens
     elseif rule.algorithm == SLIDING then
       s.time = now + rule.period - floor(head_start / tokens)
@@ -457,18 +457,13 @@ local function spend(op, tokens)
   end
 end
 
--- is_unusual reports whether another rule wrote s, or a clock that was further on. If so,
--- it makes sure of moves.
+-- is_unusual reports whether another rule wrote s, or a clock that was further on.
 local function is_unusual(s, rule)
   local same_scale = s.algorithm == rule.algorithm
     and s.tokens == rule.tokens
     and s.period == rule.period
     and (s.algorithm ~= BUCKET or s.extra == rule.tag)
-  if same_scale and s.time - now <= rule.reach then
-    return false
-  end
-  moves = moves or load_moves()
-  return true
+  return not same_scale or s.time - now > rule.reach
 end
 
 -- check brings the op's state up to now, and sees if the cost fits. It reports whether the
@@ -479,6 +474,7 @@ local function check(op)
   local s = states[key] or fresh(rule)
 
   if is_unusual(s, rule) then
+    moves = moves or load_moves()
     moves.follow_clock_back(s, rule, now)
     s, op.used = moves.meet(s, rule, op.cost, now)
   else
@@ -502,6 +498,7 @@ local function adjust(op)
     s = fresh(op.rule)
   end
   if is_unusual(s, op.rule) then
+    moves = moves or load_moves()
     moves.follow_clock_back(s, op.rule, now)
     if op.cost > 0 then
       s = moves.for_debt(s, op.rule, now)

@@ -117,3 +117,13 @@ func alternatingWindowsKeepDraining(f *fixture) {
 	}
 	f.want("of one call a second", total, 600)
 }
+
+func moveToAnExtremelySlowRule(f *fixture) {
+	const century = 36500 * day
+	f.use(policies{"default": ratelimit.PerSecond(1), "default.slow": ratelimit.Per(1, century)})
+	f.allow(check{})
+	f.sleep(999 * time.Millisecond)
+	f.want("the wait", f.allow(check{Plan: "slow"}).RetryAfter, time.Millisecond)
+	f.sleep(time.Millisecond)
+	f.want("afterwards", f.admitted(2, check{Plan: "slow"}), 1)
+}

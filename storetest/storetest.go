@@ -103,6 +103,7 @@ var scenarios = []test{
 	{name: "a lockout outlasts a change of algorithm", run: lockoutOutlastsAChangeOfAlgorithm},
 	{name: "a smaller plan forgives nothing", run: smallerPlanForgivesNothing},
 	{name: "a downgrade costs at most one refill", run: downgradeCostsOneRefill},
+	{name: "a move to an extremely slow rule", run: moveToAnExtremelySlowRule},
 	{name: "alternating windows keep draining", run: alternatingWindowsKeepDraining},
 
 	{name: "a lockout starts with the last token and isn't extended", run: lockoutStartsWithTheLastToken},

@@ -88,7 +88,8 @@ func (s *State) movedTo(scale Scale, now int64) (moved State, tokens int64) {
 
 	switch scale.Algorithm {
 	case Bucket:
-		moved.Time -= usage.headStart(scale.Tokens, scale.Period)
+		// A token can take longer to come back than the clock has been counting.
+		moved.Time = max(0, moved.Time-usage.headStart(scale.Tokens, scale.Period))
 		moved.Add(usage.tokens)
 	case Sliding:
 		// It becomes the previous count of a window that starts now, and so fades over one

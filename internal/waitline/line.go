@@ -10,8 +10,11 @@ type line []*place
 type place struct {
 	waiter *Waiter
 	index  int
-	// longestWait is the longest that the line's limit has told the waiter to wait.
-	longestWait time.Duration
+	// mayHold is how long the waiter may keep this place while another limit holds it up.
+	// That is 0, unless it gave the place up once and this limit then refused it again: two
+	// busy limits could pass it back and forth for ever. It may then hold the place for as
+	// long as it had to wait for it.
+	mayHold time.Duration
 }
 
 func (l *line) first() *Waiter { return (*l)[0].waiter }

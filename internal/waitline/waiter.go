@@ -13,6 +13,7 @@ type Waiter struct {
 	lines  *Lines
 	ticket uint64
 	places map[Limit]*place
+	gaveUp map[Limit]bool // the limits whose lines it left to wait for another
 	woken  chan struct{}
 	member member
 }
@@ -35,6 +36,7 @@ func (ls *Lines) Join(costs Costs) *Waiter {
 		lines:  ls,
 		ticket: ls.lastTicket,
 		places: map[Limit]*place{},
+		gaveUp: map[Limit]bool{},
 		woken:  make(chan struct{}, 1),
 		member: ls.joinGroup(costs),
 	}
@@ -138,13 +140,19 @@ func (w *Waiter) changeLines(refusal Refusal) {
 	defer ls.mu.Unlock()
 	w.member.endAsking()
 
-	entered := ls.enter(w, Limit{State: refusal.State, Plan: refusal.Op.Rule.Label})
-	entered.longestWait = max(entered.longestWait, refusal.Wait)
+	refusing := Limit{State: refusal.State, Plan: refusal.Op.Rule.Label}
+	entered := ls.enter(w, refusing)
+	if w.gaveUp[refusing] {
+		entered.mayHold = max(entered.mayHold, refusal.Wait)
+	}
 
-	// The waiter keeps its place at a slower limit while it waits for a faster one. If it
-	// gave up each in turn, two busy limits could pass it back and forth for ever.
 	for limit, p := range w.places {
-		if p.longestWait < refusal.Wait {
+		if limit == refusing {
+			continue
+		}
+		p.mayHold -= refusal.Wait
+		if p.mayHold < 0 {
+			w.gaveUp[limit] = true
 			ls.exit(w, limit)
 		}
 	}

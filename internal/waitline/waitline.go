@@ -3,7 +3,7 @@
 // Each limit that holds someone up has a line, in the order in which its waiters first
 // came. A waiter asks the store only while no limit of its own has an earlier waiter in
 // line, so a limit's tokens go to its waiters in order, whatever else each of them needs.
-// A waiter who is held up by another limit changes lines, and doesn't hold up this one.
+// A waiter who is held up by another limit changes lines, and lets this one move on.
 package waitline
 
 import (

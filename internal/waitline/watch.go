@@ -24,7 +24,7 @@ type PeekFunc func(ctx context.Context, ops []driver.Op, ids []memory.ID) error
 type watch struct {
 	sleepers map[*Waiter]sleeper
 	running  bool // a timer is set, or a round is under way
-	// endRound is called when the last waiter leaves, so that nothing outlives it.
+	// endRound is called when the last waiter leaves, so that no Peek outlives it.
 	endRound context.CancelFunc
 }
 
