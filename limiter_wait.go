@@ -14,8 +14,8 @@ import (
 //
 // Within a process, callers take turns on the limit that holds them up: they are served
 // in the order they came, and only the first asks the store. Tokens that another process
-// frees are noticed within a second. Calls to Allow don't queue, and callers on one plan
-// don't queue behind those on another. So either can keep taking the tokens that a waiter
+// frees are noticed within a second. Calls to Allow don't queue, and callers on a larger plan
+// don't queue behind a smaller one. So either can keep taking the tokens that a waiter
 // on a smaller plan needs.
 //
 // If the turn can't come before ctx's deadline, Wait returns at once with an error that
@@ -59,7 +59,7 @@ func (c *call) enforcedCosts() waitline.Costs {
 }
 
 func (c *call) limitOf(op int) waitline.Limit {
-	return waitline.Limit{State: c.ids[op], Plan: c.ops[op].Rule.Label}
+	return waitline.Limit{State: c.ids[op], Scale: outcome.ScaleOf(c.ops[op].Rule)}
 }
 
 func (l *PolicyLimiter) waitInLine(ctx context.Context, checks []Check, waiter *waitline.Waiter) error {

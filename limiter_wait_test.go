@@ -236,9 +236,9 @@ func TestWaitersTakeTurnsOnTheLimitThatHoldsThemUp(t *testing.T) {
 
 func TestACostlyWaiterIsNotPassedByLaterCheapOnes(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		l := newLimiter(t, parse(t, "user = 100/s; tenant = 10/s burst 2"))
+		l := newLimiter(t, parse(t, "user = 100/s; tenant = 10/s burst 2; tenant.alike = 10/s burst 2"))
 		allow(t, l, Check{Policy: "tenant", Cost: 2})
-		costly := waitInBackground(t.Context(), l, Check{Policy: "user", Key: "costly"}, Check{Policy: "tenant", Cost: 2})
+		costly := waitInBackground(t.Context(), l, Check{Policy: "user", Key: "costly"}, Check{Policy: "tenant", Plan: "alike", Cost: 2})
 		var cheap []func() string
 		for i := range 50 {
 			cheap = append(cheap, waitInBackground(t.Context(), l, Check{Policy: "user", Key: fmt.Sprint(i)}, Check{Policy: "tenant"}))

@@ -148,9 +148,7 @@ func (op *Op) adjust(now int64) {
 // lifts a lockout.
 func (op *Op) refund(tokens int64) {
 	state := op.State.meter()
-	refundable := state.Refundable(meter.Algorithm(op.Rule.Algorithm), op.Receipt.Until, op.Now)
-	credit := min(tokens, op.Used, refundable)
-	state.Add(-credit)
+	credit := state.Refund(tokens, op.Rule.scale(), op.Receipt.Until, op.Now)
 	op.Used = state.Advance(op.Now)
 
 	startedLockout := state.LockedUntil == op.Receipt.LockedUntil

@@ -39,6 +39,7 @@ local TAG_MODULUS = 1048573
 
 -- These bounds keep the arithmetic exact. They must match package driver.
 local DAY = 86400 * 1e6
+local LONGEST_MONTH = 31 * DAY
 local MAX_SPAN = 36525 * DAY
 local MAX_SPENT = 2 ^ 43
 
@@ -169,15 +170,6 @@ local function decode(value)
   }
 end
 
--- family groups the algorithms whose counts mean the same: a calendar month is a fixed
--- window of uneven length. It takes a state or a rule.
-local function family(s)
-  if s.algorithm == MONTHLY then
-    return FIXED
-  end
-  return s.algorithm
-end
-
 -- advance lets time pass until now, and returns the tokens still in use.
 local function advance(s, now)
   local algorithm = s.algorithm
@@ -254,22 +246,21 @@ local function headroom(s, used)
   return MAX_SPENT - used
 end
 
+-- earliest_written returns a time that had already come when s was written.
+local function earliest_written(s)
+  if s.algorithm == BUCKET then
+    return s.time
+  end
+  return s.time - (s.algorithm == MONTHLY and LONGEST_MONTH or s.period)
+end
+
 -- Other rules and other clocks ------------------------------------------------------
 
 -- load_moves returns the twins of internal/meter's move.go and clock.go. Few runs need
 -- them, so they are defined only when one does.
 local function load_moves()
-  local LONGEST_MONTH = 31 * DAY
   local MIN_CLOCK_STEP = 1e6
   local moves = {}
-
-  -- earliest_written returns a time that had already come when s was written.
-  local function earliest_written(s)
-    if s.algorithm == BUCKET then
-      return s.time
-    end
-    return s.time - (s.algorithm == MONTHLY and LONGEST_MONTH or s.period)
-  end
 
   local function refill_time(rule)
     if rule.algorithm == BUCKET then
@@ -490,6 +481,32 @@ local function check(op)
   return op.fits or rule.dry_run
 end
 
+-- refund gives back as much of the op's charge as still counts under the rule that made it,
+-- so that a late refund frees nothing that others spent. It returns how much that is.
+local function refund(s, op)
+  local rule = op.rule
+  local time_left = op.counts_until - max(now, earliest_written(s))
+  if time_left <= 0 then
+    return 0
+  end
+  local tokens = -op.cost
+  if rule.algorithm == BUCKET then
+    tokens = min(tokens, mul_div_up(time_left, rule.tokens, rule.period))
+  end
+
+  if s.algorithm ~= SLIDING then
+    local credit = min(tokens, op.used)
+    s.spent = s.spent - credit
+    return credit
+  end
+  -- A move puts a charge in the previous count.
+  local from_current = min(tokens, s.spent)
+  local from_previous = min(tokens - from_current, s.extra)
+  s.spent = s.spent - from_current
+  s.extra = s.extra - from_previous
+  return from_current + from_previous
+end
+
 -- adjust corrects an earlier charge by the op's cost, which is negative for a refund. A
 -- higher cost is a charge under the op's rule. A refund leaves usage under whichever has it.
 local function adjust(op)
@@ -517,19 +534,7 @@ local function adjust(op)
     return
   end
 
-  -- Only what still counts of the charge comes back, so that a late refund frees nothing
-  -- that others spent.
-  local credit = 0
-  if family(s) == family(op.rule) then
-    local refundable = 0
-    if s.algorithm == BUCKET then
-      refundable = mul_div_up(max(0, op.counts_until - now), s.tokens, s.period)
-    elseif s.time == op.counts_until then
-      refundable = MAX_SPENT
-    end
-    credit = min(-op.cost, op.used, s.spent, refundable)
-  end
-  s.spent = s.spent - credit
+  local credit = refund(s, op)
   op.used = advance(s, now)
 
   local may_lift_lockout = credit > 0 or s.lock == op.locked_until
@@ -564,7 +569,7 @@ while position <= #input do
         dry_run = dry_run == 1,
         tag = algorithm == BUCKET and limit % TAG_MODULUS or 0,
         -- A state's time is at most this far ahead, unless the clock has gone back.
-        reach = algorithm == BUCKET and 0 or algorithm == MONTHLY and 31 * DAY or period,
+        reach = algorithm == BUCKET and 0 or algorithm == MONTHLY and LONGEST_MONTH or period,
       }
     end
     op.rule = rules[rule_number]

@@ -31,11 +31,6 @@ func (l limit) isFixedWindow() bool {
 	return l.Algorithm == ratelimit.AlgorithmFixed || l.Algorithm == ratelimit.AlgorithmMonthly
 }
 
-// sameAlgorithm reports whether a charge under one limit can be refunded under the other.
-func (l limit) sameAlgorithm(other limit) bool {
-	return l.Algorithm == other.Algorithm || (l.isFixedWindow() && other.isFixedWindow())
-}
-
 // windowEnd returns the end of the window that contains the given time.
 func (l limit) windowEnd(at time.Time) time.Time {
 	if l.Algorithm == ratelimit.AlgorithmMonthly {

@@ -1,6 +1,10 @@
 package storetest
 
-import "time"
+import (
+	"time"
+
+	"github.com/ratelimit/ratelimit"
+)
 
 // A charge is what the model remembers of a check that was paid for, so that its
 // cost can be settled later.
@@ -68,8 +72,7 @@ func (g *ledger) settle(c charge, finalCost int, now time.Time) {
 
 // refund gives back as many of the tokens as still count.
 func (g *ledger) refund(c charge, tokens int64, now time.Time) {
-	credit := min(tokens, g.refundable(c, now))
-	g.add(-credit, now)
+	credit := g.remove(c.stillCounting(tokens, now), now)
 
 	// A lockout ends if the key has room again, provided that this refund freed
 	// something or this charge started the lockout.
@@ -79,18 +82,35 @@ func (g *ledger) refund(c charge, tokens int64, now time.Time) {
 	}
 }
 
-// refundable returns the most that a refund of the charge may free. More would free
-// tokens that other requests have spent since.
-func (g *ledger) refundable(c charge, now time.Time) int64 {
-	if !g.limit.sameAlgorithm(c.limit) {
+// stillCounting returns how many of some tokens of a charge its own limit would still
+// count. A refund of more would free tokens that other requests have spent since.
+func (c charge) stillCounting(tokens int64, now time.Time) int64 {
+	if !c.countsUntil.After(now) {
 		return 0
 	}
+	if c.limit.isBucket() {
+		return min(tokens, roundUp(c.limit.refillIn(c.countsUntil.Sub(now))))
+	}
+	return tokens
+}
+
+// remove takes up to that many tokens out of use, the latest first, and returns how many.
+func (g *ledger) remove(tokens int64, now time.Time) int64 {
 	if g.limit.isBucket() {
-		timeLeft := max(0, c.countsUntil.Sub(now))
-		return min(g.used(now), roundUp(g.limit.refillIn(timeLeft)))
+		removed := min(tokens, g.used(now))
+		g.add(-removed, now)
+		return removed
 	}
-	if g.windowEnd(now).Equal(c.countsUntil) {
-		return g.counts[c.countsUntil]
+
+	windows := []time.Time{g.windowEnd(now)}
+	if g.limit.Algorithm == ratelimit.AlgorithmSliding {
+		windows = append(windows, windows[0].Add(-g.limit.Period))
 	}
-	return 0
+	var removed int64
+	for _, end := range windows {
+		n := min(tokens-removed, g.counts[end])
+		g.counts[end] -= n
+		removed += n
+	}
+	return removed
 }

@@ -44,3 +44,22 @@ func refundAppliesOnce(f *fixture) {
 		f.want(name+", late", f.remaining(c), 7)
 	}
 }
+
+// refundFollowsAMove is overlapping good logins during a rolling deploy.
+func refundFollowsAMove(f *fixture) {
+	rules := []string{"10/hour", "10/2h", "10/hour fixed", "10/hour sliding", "10/2h sliding", "10/month"}
+	for _, first := range rules {
+		for _, second := range rules {
+			f.useText("default = " + first + " lockout 1h; default.b = " + second + " lockout 1h")
+			key := first + ", " + second
+			earlier := f.reserve(check{Key: key, Cost: 6})
+			later := f.reserve(check{Key: key, Plan: "b", Cost: 4})
+			f.want(key+": locked", f.allow(check{Key: key}).Allowed, false)
+
+			f.must(earlier.Refund(f.Context()))
+			f.want(key, f.remaining(check{Key: key, Plan: "b"}), 6)
+			f.must(later.Refund(f.Context()))
+			f.want(key+": both refunded", f.remaining(check{Key: key}), 10)
+		}
+	}
+}

@@ -111,6 +111,7 @@ var scenarios = []test{
 
 	{name: "a late cost leaves a debt", run: lateCostLeavesADebt},
 	{name: "a refund applies once, and not to a later window", run: refundAppliesOnce},
+	{name: "a refund follows usage to another rule", run: refundFollowsAMove},
 
 	{name: "racing callers get exactly the limit", run: racingCallersGetTheLimit},
 	{name: "racing callers get exactly each quota", run: racingCallersGetEachQuota},

@@ -131,7 +131,7 @@ func (r *record) validate() error {
 		return errors.New("its debt is out of range")
 	case algorithm == Bucket && r.extra >= limitTagModulus:
 		return errors.New("its tag is out of range")
-	case algorithm.family() == Fixed && r.extra > 0:
+	case (algorithm == Fixed || algorithm == Monthly) && r.extra > 0:
 		return errors.New("a fixed window has no second count")
 	}
 	return nil

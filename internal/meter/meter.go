@@ -60,15 +60,6 @@ func (a Algorithm) String() string {
 	return "Algorithm(" + strconv.Itoa(int(a)) + ")"
 }
 
-// family groups the algorithms whose counts mean the same. A calendar month is a
-// fixed window of uneven length.
-func (a Algorithm) family() Algorithm {
-	if a == Monthly {
-		return Fixed
-	}
-	return a
-}
-
 // A Scale is the part of a rule that says how tokens are counted.
 type Scale struct {
 	Algorithm Algorithm

@@ -62,8 +62,8 @@ func (s *State) AdvanceOn(scale Scale, now int64) (used int64, usual bool) {
 	}
 }
 
-// Add changes what is spent by a number of tokens, which is negative for a refund.
-// The caller keeps it within the limit, [State.Headroom] or [State.Refundable].
+// Add changes what is spent by a number of tokens. The caller keeps the result from 0
+// up to the limit, or to [State.Headroom].
 func (s *State) Add(tokens int64) {
 	s.Counts += uint64(tokens)
 }
@@ -91,21 +91,30 @@ func (s *State) CountsUntil() int64 {
 	return roundUpToMicros(s.bucketDrainsTo(0))
 }
 
-// Refundable returns the most that can be given back of a charge that was made
-// under an algorithm and counts until the given time.
-func (s *State) Refundable(chargedUnder Algorithm, until, now int64) int64 {
-	if s.algorithm().family() != chargedUnder.family() {
+// Refund gives back as many of some tokens as still count, and returns how many that is.
+// They were charged on a scale, where they count until the given time. That holds wherever
+// they have moved since. The state must have been advanced to now.
+func (s *State) Refund(tokens int64, chargedOn Scale, until, now int64) (credit int64) {
+	timeLeft := until - max(now, s.earliestWritten())
+	if timeLeft <= 0 {
 		return 0
 	}
-	if s.algorithm() == Bucket {
-		tokens, period := s.fraction()
-		notYetRefilled := mulDivUp(max(0, until-now), tokens, period)
-		return min(notYetRefilled, s.spent())
+	if chargedOn.Algorithm == Bucket {
+		notYetRefilled := mulDivUp(timeLeft, chargedOn.Tokens, chargedOn.Period)
+		tokens = min(tokens, notYetRefilled)
 	}
-	if s.Time != until {
-		return 0 // The charge belongs to an earlier window.
+
+	if s.algorithm() != Sliding {
+		credit = min(tokens, s.Advance(now))
+		s.Add(-credit)
+		return credit
 	}
-	return s.spent()
+	// A move puts a charge in the previous count.
+	current, previous := s.slidingCounts()
+	fromCurrent := min(tokens, current)
+	fromPrevious := min(tokens-fromCurrent, previous)
+	s.Counts = packCounts(Sliding, current-fromCurrent, previous-fromPrevious)
+	return fromCurrent + fromPrevious
 }
 
 // FitsAt returns when a cost fits under the scale's limit. That is in the past, or 0, if

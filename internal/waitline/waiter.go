@@ -6,6 +6,8 @@ import (
 
 	"github.com/ratelimit/ratelimit/driver"
 	"github.com/ratelimit/ratelimit/internal/memory"
+	"github.com/ratelimit/ratelimit/internal/meter"
+	"github.com/ratelimit/ratelimit/internal/outcome"
 )
 
 // A Waiter is one caller. Its methods are for that caller's goroutine alone.
@@ -25,7 +27,7 @@ func (ls *Lines) Join(costs Costs) *Waiter {
 	if ls.Empty() {
 		// These are made anew, since a map keeps its largest size.
 		ls.waiters = map[*Waiter]bool{}
-		ls.lines = map[memory.ID]map[string]*line{}
+		ls.lines = map[memory.ID]map[meter.Scale]*line{}
 		ls.groups = map[groupID]*group{}
 		ls.watch.sleepers = map[*Waiter]sleeper{}
 	}
@@ -140,7 +142,7 @@ func (w *Waiter) changeLines(refusal Refusal) {
 	defer ls.mu.Unlock()
 	w.member.endAsking()
 
-	refusing := Limit{State: refusal.State, Plan: refusal.Op.Rule.Label}
+	refusing := Limit{State: refusal.State, Scale: outcome.ScaleOf(refusal.Op.Rule)}
 	entered := ls.enter(w, refusing)
 	if w.gaveUp[refusing] {
 		entered.mayHold = max(entered.mayHold, refusal.Wait)

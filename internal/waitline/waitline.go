@@ -12,13 +12,14 @@ import (
 	"sync/atomic"
 
 	"github.com/ratelimit/ratelimit/internal/memory"
+	"github.com/ratelimit/ratelimit/internal/meter"
 )
 
-// A Limit is one state under one plan. Plans have lines of their own, because a larger
-// plan may have room while a smaller one has none.
+// A Limit is one state on one scale. Plans that differ have lines of their own, because a
+// larger plan may have room while a smaller one has none.
 type Limit struct {
 	State memory.ID
-	Plan  string // the policy's full name
+	Scale meter.Scale
 }
 
 // Costs are numbers of tokens, by the limit that they come from.
@@ -35,7 +36,7 @@ type Lines struct {
 	mu         sync.Mutex
 	lastTicket uint64
 	waiters    map[*Waiter]bool
-	lines      map[memory.ID]map[string]*line // by state, then by plan
+	lines      map[memory.ID]map[meter.Scale]*line // by state, then by scale
 	groups     map[groupID]*group
 	watch      watch
 }
@@ -78,7 +79,7 @@ func (ls *Lines) Wake(states []memory.ID) {
 	}
 }
 
-func (ls *Lines) lineOf(limit Limit) *line { return ls.lines[limit.State][limit.Plan] }
+func (ls *Lines) lineOf(limit Limit) *line { return ls.lines[limit.State][limit.Scale] }
 
 // enter puts a waiter in a limit's line, unless it is there already.
 func (ls *Lines) enter(w *Waiter, limit Limit) *place {
@@ -86,10 +87,10 @@ func (ls *Lines) enter(w *Waiter, limit Limit) *place {
 		return p
 	}
 	if ls.lines[limit.State] == nil {
-		ls.lines[limit.State] = map[string]*line{}
+		ls.lines[limit.State] = map[meter.Scale]*line{}
 	}
 	if ls.lineOf(limit) == nil {
-		ls.lines[limit.State][limit.Plan] = new(line)
+		ls.lines[limit.State][limit.Scale] = new(line)
 	}
 	p := &place{waiter: w}
 	heap.Push(ls.lineOf(limit), p)
@@ -110,7 +111,7 @@ func (ls *Lines) exit(w *Waiter, limit Limit) {
 		}
 		return
 	}
-	delete(ls.lines[limit.State], limit.Plan)
+	delete(ls.lines[limit.State], limit.Scale)
 	if len(ls.lines[limit.State]) == 0 {
 		delete(ls.lines, limit.State)
 	}
