@@ -6,6 +6,7 @@ import (
 	"weak"
 
 	"github.com/ratelimit/ratelimit"
+	"github.com/ratelimit/ratelimit/driver"
 )
 
 // A locatedStore is one of many values that reach the same states.
@@ -14,7 +15,7 @@ type locatedStore struct {
 	location *string
 }
 
-func (s locatedStore) Location() any { return s.location }
+func (s locatedStore) Traits() driver.Traits { return driver.Traits{Location: s.location} }
 
 func TestTwoDifferentDefaultsCannotShareAStore(t *testing.T) {
 	memory := ratelimit.NewMemoryStore()

@@ -10,9 +10,6 @@ import (
 // A Store keeps what each key has spent. [MemoryStore] is the default; the
 // redisstore and pgstore modules share limits between processes. To write
 // another, read package driver and run package storetest.
-//
-// If two values of a Store type can reach the same states, give the type a method
-// Location() any, whose results are equal when they do. [WithStore] says what for.
 type Store interface {
 	// Do performs one call atomically, on the store's own clock, and leaves the
 	// outcome in ops, which it must not use after it returns. It is called

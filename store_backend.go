@@ -64,11 +64,19 @@ func (b *backend) location() any {
 		return nil
 	case *MemoryStore:
 		return weak.Make(store.states)
-	case interface{ Location() any }:
-		return ifComparable(store.Location())
 	default:
+		if location := traitsOf(store).Location; location != nil {
+			return ifComparable(location)
+		}
 		return ifComparable(store)
 	}
+}
+
+func traitsOf(store Store) driver.Traits {
+	if described, ok := store.(interface{ Traits() driver.Traits }); ok {
+		return described.Traits()
+	}
+	return driver.Traits{}
 }
 
 func ifComparable(value any) any {

@@ -136,12 +136,24 @@ func (op *Op) adjust(now int64) {
 	op.Fits = true
 	op.Changed = true
 
+	lockedBefore := state.LockedUntil
 	if op.Cost > 0 {
 		headroom := max(0, state.Headroom(op.Used))
 		op.spend(min(op.Cost, headroom))
-		return
+	} else {
+		op.refund(-op.Cost)
 	}
-	op.refund(-op.Cost)
+	if op.LockUntil != 0 {
+		op.carryLockout(lockedBefore)
+	}
+}
+
+// carryLockout gives the state the later of its earlier lockout and the op's.
+func (op *Op) carryLockout(lockedBefore int64) {
+	op.State.LockedUntil = max(lockedBefore, op.LockUntil)
+	if op.State.LockedUntil <= op.Now {
+		op.State.LockedUntil = 0
+	}
 }
 
 // refund gives back as many of the tokens as still count. If that makes room, it

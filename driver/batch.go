@@ -30,14 +30,17 @@ func NewBatch(calls []*Call) Batch {
 	rowByHash := make(map[uint64]int, len(calls))
 	for _, call := range calls {
 		call.firstOp = len(b.rowOfOp)
+		if call.Digests == nil {
+			call.digestOps(nil)
+		}
 		for i := range call.Ops {
 			op := &call.Ops[i]
-			hash := hashRow(op.Rule.Name, op.Key)
+			hash := hashRow(op.Rule.Name, call.Digests[i])
 			row, known := rowByHash[hash]
 			if !known {
 				row = len(b.Rows)
 				rowByHash[hash] = row
-				b.Rows = append(b.Rows, Row{Policy: op.Rule.Name, Key: op.Key})
+				b.Rows = append(b.Rows, Row{Policy: op.Rule.Name, Digest: call.Digests[i]})
 			}
 			b.rowOfOp = append(b.rowOfOp, row)
 		}
@@ -52,8 +55,8 @@ var (
 
 // hashRow identifies a row within this process. It is seeded, so clients can't choose
 // keys that collide.
-func hashRow(policy, key string) uint64 {
-	return maphash.String(rowPolicySeed, policy) ^ maphash.String(rowKeySeed, key)
+func hashRow(policy string, digest [16]byte) uint64 {
+	return maphash.String(rowPolicySeed, policy) ^ maphash.Bytes(rowKeySeed, digest[:])
 }
 
 // RowsOf returns, for each op of one of the batch's calls, the index of its row in
@@ -103,8 +106,8 @@ func (b *Batch) applyCall(call *Call, now int64) error {
 
 // A Row is one stored state, which any number of a batch's calls may touch.
 type Row struct {
-	Policy  string // the Name of the ops' rule
-	Key     string // may be a secret, of any length and any bytes; see Digest
+	Policy  string   // the Name of the ops' rule
+	Digest  [16]byte // of the ops' key; see Batcher.Digest
 	State   State
 	Changed bool // State must be saved
 

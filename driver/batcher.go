@@ -25,6 +25,12 @@ const (
 	// been away for longer than slowReply.
 	opsWorthALane = 32
 	slowReply     = 250 * time.Microsecond
+
+	// A late reply is awaited for this many timeouts.
+	timeoutsForLateReply = 20
+
+	// A batch that hasn't set out after this many timeouts fails, if the queue isn't moving.
+	timeoutsInStalledQueue = 2
 )
 
 // errServerSilent is wrapped by the error of a batch that timed out.
@@ -40,25 +46,25 @@ var errServerSilent = errors.New("the server didn't answer")
 type Batcher struct {
 	// Send decides the calls, usually with a [Batch], or sets the Err of those that
 	// it can't. An error that it returns fails them all. It must not send again what
-	// may have been charged.
+	// may have been charged, and its errors should say what became of a call; see
+	// [ErrNotApplied].
 	//
-	// Send is called concurrently. Its ctx belongs to no caller, and is cancelled when
-	// the server has been silent for Timeout. The callers are answered then, so it
-	// does no harm if Send returns later.
+	// Send is called concurrently, and its ctx belongs to no caller. When the server has
+	// been silent for Timeout, the callers get a [LateError]. Send carries on, since the
+	// limiter wants the late reply, and ctx is cancelled only after twenty timeouts.
 	Send func(ctx context.Context, calls []*Call) error
 
-	// SendNow, if set, is a Send that returns within about Timeout. A caller with no
-	// others beside it runs SendNow itself, as handing the call to a goroutine would
-	// slow it by a fifth. That caller notices a cancellation only when the call ends.
-	SendNow func(ctx context.Context, calls []*Call) error
+	// Digest returns what the store saves in place of a key. It runs on the caller's
+	// goroutine, so that a long key holds nobody else up. Nil means [Digest] of the two.
+	Digest func(policy, key string) [16]byte
 
-	// Timeout is how long the server may be silent; see also [Replied]. Time that a
-	// call spends waiting for its turn doesn't count. Zero means DefaultTimeout, and
+	// Timeout is how long the server may be silent; see also [Replied]. A call's
+	// wait for its turn counts only while the server is answering none. Zero means DefaultTimeout, and
 	// the least is a millisecond.
 	Timeout time.Duration
 
-	// Lanes is how many batches may be under way at once, apart from any that have
-	// timed out. Zero means one.
+	// Lanes is how many batches may be under way at once, apart from any that have timed
+	// out. While more than that many have, calls fail at once. Zero means one.
 	Lanes int
 
 	mu              sync.Mutex
@@ -67,37 +73,53 @@ type Batcher struct {
 	answeredBatches int       // how many batches the server has answered
 	serverSilent    bool      // the last batch to end timed out
 	lastSentAt      time.Time // when the last batch set out
-	quietAt         time.Time // when a lone call was answered; zero if any other batch has ended since
+	lateBatches     int       // how many have timed out, and are still awaited
 }
 
 // A Call is one caller's part in a batch: the arguments and the result of [Batcher.Do].
 type Call struct {
-	Action Action
-	Ops    []Op
-	Err    error
+	Action  Action
+	Ops     []Op
+	Digests [][16]byte // of each op's key
+	Err     error
 
-	ctx     context.Context
-	firstOp int   // how many ops come before this call's in its Batch
-	oneOp   [1]Op // backs Ops in the usual call, which saves an allocation
+	ctx       context.Context
+	firstOp   int   // how many ops come before this call's in its Batch
+	oneOp     [1]Op // backs Ops in the usual call, which saves an allocation
+	oneDigest [1][16]byte
+}
+
+func (c *Call) digestOps(digest func(policy, key string) [16]byte) {
+	c.Digests = c.oneDigest[:0]
+	for i := range c.Ops {
+		op := &c.Ops[i]
+		if digest != nil {
+			c.Digests = append(c.Digests, digest(op.Rule.Name, op.Key))
+		} else {
+			c.Digests = append(c.Digests, Digest(op.Rule.Name, op.Key))
+		}
+	}
 }
 
 // A pendingBatch is calls that are sent together, and the outcome that they wait for.
 type pendingBatch struct {
 	calls          []*Call
 	ops            int // in all the calls
+	queuedAt       time.Time
 	answeredBefore int // the Batcher's answeredBatches when this batch set out
 
 	ended bool
 	err   error
-	done  chan struct{} // closed at the end; nil if the caller sends the batch itself
+	done  chan struct{} // closed at the end
+
+	// late is set if the batch ended before Send did.
+	late *lateReply
 }
 
 func (p *pendingBatch) finish(err error) {
 	p.ended = true
 	p.err = err
-	if p.done != nil {
-		close(p.done)
-	}
+	close(p.done)
 }
 
 // Do implements ratelimit.Store. It returns [ErrOverloaded] if about 65,000 ops are
@@ -113,9 +135,20 @@ func (b *Batcher) Do(ctx context.Context, action Action, ops []Op) error {
 	// Send works on a copy of ops, since a late reply may write to it after Do returns.
 	call := &Call{Action: action, ctx: ctx}
 	call.Ops = append(call.oneOp[:0], ops...)
+	call.digestOps(b.Digest)
 
-	if err := b.perform(call); err != nil {
+	batch, err := b.enqueue(call)
+	if err != nil {
 		return err
+	}
+	if err := b.await(ctx, batch); err != nil {
+		return err
+	}
+	if batch.late != nil {
+		return &LateError{Err: batch.err, Wait: func() ([]Op, error) { return batch.late.wait(call) }}
+	}
+	if batch.err != nil {
+		return batch.err
 	}
 	if call.Err != nil {
 		return call.Err
@@ -124,30 +157,19 @@ func (b *Batcher) Do(ctx context.Context, action Action, ops []Op) error {
 	return nil
 }
 
-// perform gets the call to the server in a batch, and returns the batch's error.
-func (b *Batcher) perform(call *Call) error {
-	b.mu.Lock()
-	if b.maySendAlone(call) {
-		batch := b.startAlone(call)
-		b.mu.Unlock()
-		return b.sendAlone(batch)
-	}
-	batch, err := b.enqueue(call)
-	b.mu.Unlock()
-	if err != nil {
-		return err
-	}
-	return b.await(call.ctx, batch)
-}
-
 // enqueue adds the call to the last waiting batch, and opens a lane if that would help.
-// The caller holds b.mu.
 func (b *Batcher) enqueue(call *Call) (*pendingBatch, error) {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+
+	if b.hasTooManyLate() {
+		return nil, b.notSentError()
+	}
 	if len(b.waiting) == 0 || b.waiting[len(b.waiting)-1].ops >= maxBatchOps {
 		if len(b.waiting) == maxWaitingBatches {
-			return nil, ErrOverloaded
+			return nil, fmt.Errorf("%w: too many calls are waiting", ErrOverloaded)
 		}
-		b.waiting = append(b.waiting, &pendingBatch{done: make(chan struct{})})
+		b.waiting = append(b.waiting, &pendingBatch{queuedAt: time.Now(), done: make(chan struct{})})
 	}
 	batch := b.waiting[len(b.waiting)-1]
 	batch.calls = append(batch.calls, call)
@@ -182,11 +204,11 @@ func (b *Batcher) takeLane() {
 func (b *Batcher) await(ctx context.Context, batch *pendingBatch) error {
 	if ctx.Done() == nil { // a plain receive is cheaper than a select
 		<-batch.done
-		return batch.err
+		return nil
 	}
 	select {
 	case <-batch.done:
-		return batch.err
+		return nil
 	case <-ctx.Done():
 		return b.gaveUpError(ctx)
 	}
@@ -250,17 +272,23 @@ func (b *Batcher) send(batch *pendingBatch) (keptLane bool) {
 		return true
 	}
 
-	watch := startWatchdog(b.timeout(), func(cancel func()) {
-		timedOut := b.endBatch(batch, b.timeoutError())
-		if timedOut {
-			cancel()
+	watch := startWatchdog(b.timeout(), func(cancel func(), replied bool) {
+		if b.timeOut(batch, cancel, replied) {
 			b.runLane() // Send may be stuck for long, so take over its lane
 		}
 	})
 	defer watch.stop()
 
 	err := b.Send(watch, batch.calls)
-	return b.endBatch(batch, err)
+
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	if batch.late != nil {
+		b.settle(batch.late, err)
+		return false
+	}
+	b.endBatch(batch, err)
+	return true
 }
 
 // callsStillWanted fails the calls whose callers have given up, and returns the rest.
@@ -275,35 +303,39 @@ func callsStillWanted(calls []*Call) []*Call {
 	return wanted
 }
 
-// endBatch gives a batch its outcome, and notes what that says about the server. Both
-// Send's goroutine and the watchdog may call it. Only the first has any effect, and it
-// reports whether this call was the first.
-func (b *Batcher) endBatch(batch *pendingBatch, err error) (first bool) {
-	b.mu.Lock()
-	defer b.mu.Unlock()
-
-	if batch.ended {
-		return false
-	}
+// endBatch gives a batch its outcome, and notes what that says about the server. The
+// caller holds b.mu.
+func (b *Batcher) endBatch(batch *pendingBatch, err error) {
+	batch.finish(err)
+	b.serverSilent = errors.Is(err, errServerSilent)
 
 	answered := err == nil && slices.ContainsFunc(batch.calls, func(call *Call) bool { return call.Err == nil })
 	if answered {
 		b.answeredBatches++
-	}
-	b.noteQuiet(batch, answered)
-
-	// If the server has answered nothing since this batch set out, the waiting batches
-	// fail with it. They would otherwise wait out one timeout after another.
-	b.serverSilent = errors.Is(err, errServerSilent)
-	if b.serverSilent && batch.answeredBefore == b.answeredBatches {
-		for _, waiting := range b.waiting {
-			waiting.finish(err)
-		}
-		b.waiting = nil
+		return
 	}
 
-	batch.finish(err)
-	return true
+	// The waiting batches would otherwise sit through one failure after another.
+	noneAnsweredMeanwhile := batch.answeredBefore == b.answeredBatches
+	if b.hasTooManyLate() || b.serverSilent && noneAnsweredMeanwhile {
+		b.failWaiting(0, b.notSentError())
+	} else if noneAnsweredMeanwhile {
+		b.failWaiting(timeoutsInStalledQueue*b.timeout(), fmt.Errorf("%w: the calls ahead are stuck", ErrOverloaded))
+	}
+}
+
+// failWaiting fails the batches that have waited at least that long. The caller holds b.mu.
+func (b *Batcher) failWaiting(age time.Duration, err error) {
+	for len(b.waiting) > 0 && time.Since(b.waiting[0].queuedAt) >= age {
+		b.waiting[0].finish(err)
+		b.waiting[0] = nil
+		b.waiting = b.waiting[1:]
+	}
+}
+
+// notSentError is for a call that is kept from a server that is silent.
+func (b *Batcher) notSentError() error {
+	return fmt.Errorf("%w: %w", ErrNotApplied, b.timeoutError())
 }
 
 func (b *Batcher) timeout() time.Duration {

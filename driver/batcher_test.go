@@ -3,6 +3,7 @@ package driver
 import (
 	"context"
 	"errors"
+	"slices"
 	"sync"
 	"sync/atomic"
 	"testing"
@@ -21,12 +22,14 @@ func slowBatcher(latency time.Duration) (b *Batcher, sent *atomic.Int64) {
 	return &Batcher{Send: send, Timeout: DefaultTimeout, Lanes: 2}, sent
 }
 
+func someOps(n int) []Op { return slices.Repeat([]Op{{Rule: &Rule{}}}, n) }
+
 func takeOneOp(ctx context.Context, b *Batcher) error {
-	return b.Do(ctx, Take, make([]Op, 1))
+	return b.Do(ctx, Take, someOps(1))
 }
 
 func takeAFullBatch(ctx context.Context, b *Batcher) error {
-	return b.Do(ctx, Take, make([]Op, maxBatchOps))
+	return b.Do(ctx, Take, someOps(maxBatchOps))
 }
 
 func TestTimeInTheQueueDoesNotCountButTheQueueIsBounded(t *testing.T) {
@@ -74,6 +77,7 @@ func TestNobodyWaitsPastTheDeadlineForASilentServer(t *testing.T) {
 			t.Errorf("a caller with a shorter deadline got %v, which wouldn't open the breaker", err)
 		}
 
+		time.Sleep(timeoutsForLateReply * DefaultTimeout) // Calls are sent again.
 		gone, hangUp := context.WithCancel(t.Context())
 		time.AfterFunc(time.Millisecond, hangUp)
 		if err := takeAFullBatch(gone, b); !errors.Is(err, context.Canceled) {
@@ -123,6 +127,7 @@ func TestAnUnsetOrTinyTimeoutStillEnds(t *testing.T) {
 			if !errors.Is(err, errServerSilent) || time.Since(start) != want {
 				t.Errorf("Timeout %v: %v after %v, want a timeout after %v", timeout, err, time.Since(start), want)
 			}
+			time.Sleep(timeoutsForLateReply * want) // Send is cancelled.
 		})
 	}
 }

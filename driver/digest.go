@@ -13,16 +13,23 @@ import (
 // So put the key last.
 func Digest(parts ...string) [16]byte {
 	// Digests are part of the stored format: the same parts must always give the same one.
-	const usualSize = 256 // a text of up to this size needs no allocation
-	text := make([]byte, 0, usualSize)
+	hash := sha256.New()
+	// The text passes through a small buffer, so that a long key is never copied whole.
+	buffer := make([]byte, 0, 512)
 	for i, part := range parts {
 		if i > 0 {
-			text = append(text, 0)
+			buffer = append(buffer, 0)
 		}
-		text = append(text, part...)
+		for len(buffer)+len(part) >= cap(buffer) {
+			room := cap(buffer) - len(buffer)
+			hash.Write(append(buffer, part[:room]...))
+			buffer = buffer[:0]
+			part = part[room:]
+		}
+		buffer = append(buffer, part...)
 	}
-	sum := sha256.Sum256(text)
-	return [16]byte(sum[:])
+	hash.Write(buffer)
+	return [16]byte(hash.Sum(buffer[:0]))
 }
 
 const maxNamespaceLength = 128

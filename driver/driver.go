@@ -18,25 +18,14 @@
 //
 // A store that talks to a server should also use a [Batcher]. It sends concurrent
 // calls together and holds them to a deadline. With a [Batch], it also takes care of
-// the details above.
+// the details above. A store's errors say what became of a call; see [ErrNotApplied].
 //
 // Times are nanoseconds since the Unix epoch. A clock may be as coarse as a microsecond.
 package driver
 
 import (
-	"errors"
 	"fmt"
 	"strconv"
-)
-
-// A store wraps one of these errors when it is up but can't decide a call.
-// The limiter neither counts them as an outage nor fails open on them, since
-// clients can provoke them.
-var (
-	ErrOverloaded = errors.New("too many calls are waiting for the store")
-	ErrUnreadable = errors.New("stored state can't be read")
-	// ErrUnsupported is for an action or an algorithm that is newer than the store.
-	ErrUnsupported = fmt.Errorf("%w", errors.ErrUnsupported)
 )
 
 // An Action is what a call does to all of its ops.
@@ -51,7 +40,8 @@ const (
 	Decline Action = 1
 	// Peek reports whether each op fits, and changes nothing.
 	Peek Action = 2
-	// Adjust corrects an earlier Take by Cost, which is negative for a refund.
+	// Adjust corrects an earlier Take by Cost, which is negative for a refund. It also
+	// records what was admitted without the store.
 	Adjust Action = 3
 	// Reset forgets the state.
 	Reset Action = 4
@@ -82,6 +72,9 @@ type Op struct {
 	Key     string // may be a secret, of any length and any bytes
 	Cost    int64
 	Receipt Receipt // for Adjust: the Take being corrected
+	// LockUntil, for Adjust, is the end of a lockout that began while the store was away.
+	// The state's own lockout is extended to it, and the Adjust starts no other.
+	LockUntil int64
 
 	// State is set by the store before Apply. Apply updates it and sets the
 	// other fields below.

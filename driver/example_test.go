@@ -27,7 +27,7 @@ func (db *database) send(_ context.Context, calls []*driver.Call) error {
 
 	for i := range batch.Rows {
 		row := &batch.Rows[i]
-		row.Load(db.values[rowID(row)])
+		row.Load(db.values[row.Digest])
 	}
 
 	// Read the clock only once the rows are locked: an earlier reading could be stale.
@@ -37,15 +37,10 @@ func (db *database) send(_ context.Context, calls []*driver.Call) error {
 		row := &batch.Rows[i]
 		if row.Changed {
 			// A real store also has the value deleted at row.State.Expires().
-			db.values[rowID(row)] = row.Encode()
+			db.values[row.Digest] = row.Encode()
 		}
 	}
 	return nil
-}
-
-// rowID keeps the caller's key, which may be a secret, out of the database.
-func rowID(row *driver.Row) [16]byte {
-	return driver.Digest("my-service", row.Policy, row.Key)
 }
 
 // A Batcher makes a store out of one function that reads and writes rows.

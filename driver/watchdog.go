@@ -7,8 +7,13 @@ import (
 	"time"
 )
 
-// ticksPerTimeout is the number of steps in which a watchdog counts its timeout.
-const ticksPerTimeout = 10
+const (
+	// ticksPerTimeout is the number of steps in which a watchdog counts its timeout.
+	ticksPerTimeout = 10
+
+	// maxTimeoutsInSend bounds a Send whose server keeps answering its steps.
+	maxTimeoutsInSend = 3
+)
 
 // A watchdog is the context of one Send. It notices when the server has been silent
 // for too long.
@@ -28,26 +33,27 @@ type watchdog struct {
 type watchdogKey struct{}
 
 // Replied tells a [Batcher] that the server has answered one step of a Send, which
-// starts the timeout again. Pass the context that Send was given, or one derived from
-// it. A Send of a single round trip has no need to call it.
+// starts the timeout again, up to three timeouts in all. Pass the context that Send was
+// given, or one derived from it. A Send of a single round trip has no need to call it.
 func Replied(ctx context.Context) {
 	if w, ok := ctx.Value(watchdogKey{}).(*watchdog); ok {
 		w.replied.Store(true)
 	}
 }
 
-// startWatchdog returns a watchdog that calls onSilence, on a goroutine of its own,
-// if the timeout passes before it is stopped. It passes onSilence the function that
-// cancels the context.
-func startWatchdog(timeout time.Duration, onSilence func(cancel func())) *watchdog {
+// startWatchdog returns a watchdog that calls onTimeout, on a goroutine of its own,
+// if time runs out before it is stopped. It passes onTimeout the function that cancels
+// the context, and whether the server was still answering.
+func startWatchdog(timeout time.Duration, onTimeout func(cancel func(), replied bool)) *watchdog {
 	w := new(watchdog)
 	w.Context, w.cancel = context.WithCancel(context.Background())
 
 	// Most replies come within the first tick, so that one is a timer with no goroutine.
 	tick := timeout / ticksPerTimeout
 	w.timer = time.AfterFunc(tick, func() {
-		if w.staysSilent(timeout-tick, tick) {
-			onSilence(w.cancel)
+		timedOut, replied := w.watch(timeout, tick)
+		if timedOut {
+			onTimeout(w.cancel, replied)
 		}
 	})
 	return w
@@ -66,33 +72,32 @@ func (w *watchdog) stop() {
 	w.cancel()
 }
 
-// staysSilent waits until the server has been silent for the given time, and reports
-// true, or until the watchdog is stopped.
-func (w *watchdog) staysSilent(silence, tick time.Duration) bool {
-	left := silence
-	for left > 0 {
+// watch takes over after the first tick. It waits until time has run out, or the watchdog
+// is stopped.
+func (w *watchdog) watch(timeout, tick time.Duration) (timedOut, stillReplying bool) {
+	silenceLeft := timeout - tick
+	totalLeft := maxTimeoutsInSend*timeout - tick
+	for silenceLeft > 0 && totalLeft > 0 {
 		start := time.Now()
 		select {
 		case <-w.Done():
-			return false
-		case <-time.After(min(tick, left)):
+			return false, false
+		case <-time.After(min(tick, silenceLeft)):
 		}
 
 		// A goroutine that a timer wakes jumps the run queue, but the one that reads
 		// the reply doesn't. Going to the back of the queue shows how long that one waits.
 		runtime.Gosched()
-		took := time.Since(start)
-		processWasBusy := took >= 2*tick
-		replied := w.replied.Swap(false)
+		counted := time.Since(start)
+		if processWasBusy := counted >= 2*tick; processWasBusy {
+			counted = tick / 3
+		}
 
-		switch {
-		case replied:
-			left = silence
-		case processWasBusy:
-			left -= tick / 3
-		default:
-			left -= took
+		totalLeft -= counted
+		silenceLeft -= counted
+		if w.replied.Swap(false) {
+			silenceLeft = timeout - tick
 		}
 	}
-	return true
+	return true, silenceLeft > 0
 }

@@ -83,6 +83,7 @@ func New(ctx context.Context, pool *pgxpool.Pool, namespace string, opts ...Opti
 	lanes := int(pool.Config().MaxConns) / connsPerLane
 	s.batcher.Lanes = max(1, min(lanes, maxLanes))
 	s.batcher.Send = s.transact
+	s.batcher.Digest = func(policy, key string) [16]byte { return driver.Digest(namespace, policy, key) }
 	s.sql = newStatements(s.table, s.batcher.Timeout)
 
 	if err := s.prepareTable(ctx); err != nil {
@@ -115,14 +116,16 @@ func validTable(table pgx.Identifier) bool {
 	return len(name) <= maxNameLength
 }
 
-// Location returns a value that is equal for stores with the same pool, table and
-// namespace. See ratelimit.Store.
-func (s *Store) Location() any {
+// Traits tells the limiter about the store.
+func (s *Store) Traits() driver.Traits {
 	type location struct {
 		pool             *pgxpool.Pool
 		table, namespace string
 	}
-	return location{pool: s.pool, table: s.table.Sanitize(), namespace: s.namespace}
+	return driver.Traits{
+		Location: location{pool: s.pool, table: s.table.Sanitize(), namespace: s.namespace},
+		Now:      s.clock,
+	}
 }
 
 // Do implements ratelimit.Store.

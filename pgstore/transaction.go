@@ -85,9 +85,7 @@ func (s *Store) decide(ctx context.Context, conn *pgx.Conn, calls []*driver.Call
 	batch := driver.NewBatch(calls)
 	ids := make([][]byte, len(batch.Rows))
 	for i := range batch.Rows {
-		row := &batch.Rows[i]
-		id := driver.Digest(s.namespace, row.Policy, row.Key)
-		ids[i] = id[:]
+		ids[i] = batch.Rows[i].Digest[:]
 	}
 
 	stored, now, err := s.lockAndRead(ctx, conn, ids)

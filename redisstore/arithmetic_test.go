@@ -63,6 +63,9 @@ func TestTheScriptStoresWhatGoComputes(t *testing.T) {
 			if charge.Fits && random.IntN(3) == 0 {
 				action = driver.Adjust
 				ops[0] = charge.Correction(spread(random, 1e15) - 1)
+				if random.IntN(4) == 0 {
+					ops[0].LockUntil = now.Add(time.Duration(spread(random, 1e12)-1e6) * time.Microsecond).UnixNano()
+				}
 				charge = driver.Op{}
 			}
 			want := []driver.Op{ops[0]}

@@ -4,7 +4,7 @@
 //	limiter, err := ratelimit.NewLimiter(policies, ratelimit.WithStore(redisstore.New(client, "my-service")))
 //
 // A decision is one round trip, on the server's clock. Concurrent calls travel
-// together, and a refusal is remembered locally for up to 250 ms.
+// together.
 package redisstore
 
 import (
@@ -39,7 +39,6 @@ type Store struct {
 	namespace string
 	clock     func() time.Time // nil means the server's
 	batcher   driver.Batcher
-	refusals  refusals
 
 	// sharded is set if one script can't reach the keys of different callers.
 	sharded atomic.Bool
@@ -79,11 +78,10 @@ func New(client redis.UniversalClient, namespace string, opts ...Option) *Store 
 		require(opt != nil, "New: an option is nil; leave it out")
 		opt(s)
 	}
-	s.refusals.init(s.clock)
+	s.batcher.Digest = func(_, key string) [16]byte { return driver.Digest(namespace, key) }
 
 	if node, single := client.(*redis.Client); single {
 		s.batcher.Send = s.sender(node.WithTimeout(clientTimeoutFactor * s.batcher.Timeout))
-		s.batcher.SendNow = s.sender(node.WithTimeout(s.batcher.Timeout))
 	} else {
 		s.batcher.Send = s.sender(client)
 		s.sharded.Store(true)
@@ -107,14 +105,13 @@ func require(ok bool, format string, args ...any) {
 	}
 }
 
-// Location returns a value that is equal for stores with the same client and namespace.
-// See ratelimit.Store.
-func (s *Store) Location() any {
+// Traits tells the limiter about the store.
+func (s *Store) Traits() driver.Traits {
 	type location struct {
 		client    redis.UniversalClient
 		namespace string
 	}
-	return location{client: s.client, namespace: s.namespace}
+	return driver.Traits{Location: location{client: s.client, namespace: s.namespace}, Now: s.clock}
 }
 
 // Do implements ratelimit.Store. If the action or an algorithm is newer than this
@@ -143,45 +140,7 @@ func (s *Store) route(ctx context.Context, action driver.Action, ops []driver.Op
 	if s.sharded.Load() && hasSeveralKeys(ops) {
 		return s.doByKey(ctx, action, ops)
 	}
-	return s.doAtOnce(ctx, action, ops)
-}
-
-// doAtOnce performs a call whose keys one script can reach.
-func (s *Store) doAtOnce(ctx context.Context, action driver.Action, ops []driver.Op) error {
-	switch action {
-	case driver.Take, driver.Decline:
-		return s.takeOrDecline(ctx, action, ops)
-	case driver.Adjust, driver.Reset:
-		// These can make room, and may have done so even if they return an error.
-		err := s.batcher.Do(ctx, action, ops)
-		s.refusals.invalidate(ops)
-		return err
-	default:
-		return s.batcher.Do(ctx, action, ops)
-	}
-}
-
-// takeOrDecline answers from remembered refusals if it can, and otherwise asks the server.
-func (s *Store) takeOrDecline(ctx context.Context, action driver.Action, ops []driver.Op) error {
-	asked, remembered := s.refusals.recall(ops)
-	if remembered && refused(action, ops) {
-		return nil
-	}
-
-	if err := s.batcher.Do(ctx, action, ops); err != nil {
-		return err
-	}
-	if refused(action, ops) {
-		s.refusals.remember(ops, asked)
-	} else {
-		s.refusals.forget(ops)
-	}
-	return nil
-}
-
-// refused reports whether a Take or a Decline that has been answered was a refusal.
-func refused(action driver.Action, ops []driver.Op) bool {
-	return action == driver.Decline || anyRefuses(ops)
+	return s.batcher.Do(ctx, action, ops)
 }
 
 func anyRefuses(ops []driver.Op) bool {

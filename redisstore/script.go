@@ -105,13 +105,11 @@ func checkScriptKnows(action driver.Action, ops []driver.Op) error {
 // key returns "namespace:{digest}:policy", which is part of the stored format. The
 // braces put one caller's policies in one slot.
 func (s *Store) key(row *driver.Row) string {
-	digest := driver.Digest(s.namespace, row.Key)
-
 	const usualSize = 128 // a key of up to this size is built on the stack
 	key := make([]byte, 0, usualSize)
 	key = append(key, s.namespace...)
 	key = append(key, ":{"...)
-	key = hex.AppendEncode(key, digest[:])
+	key = hex.AppendEncode(key, row.Digest[:])
 	key = append(key, "}:"...)
 	key = append(key, row.Policy...)
 	return string(key)
@@ -150,6 +148,7 @@ func (s *Store) encodeInput(batch *driver.Batch) []byte {
 			}
 			if call.Action == driver.Adjust {
 				input = appendReceipt(input, op.Receipt)
+				input = appendNumbers(input, op.LockUntil/int64(time.Microsecond))
 			}
 		}
 	}

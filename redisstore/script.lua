@@ -10,7 +10,7 @@
 --     for each op:
 --       index in KEYS, cost, rule number
 --       if the rule is new: algorithm, limit, cost, tokens, period, lockout, dry run
---       if the action is ADJUST, the receipt: cost, counts until, locked until
+--       if the action is ADJUST, the receipt (cost, counts until, locked until), and lock until
 --
 -- The reply is the time, in 8 big-endian bytes, and then each key's old value: a stored
 -- state, or NO_STATE, or UNREADABLE.
@@ -528,18 +528,26 @@ local function adjust(op)
   s.changed = true
   op.used = advance(s, now)
 
+  local locked_before = s.lock
   if op.cost > 0 then
     local extra_charge = min(op.cost, headroom(s, op.used))
     spend(op, max(0, extra_charge))
-    return
+  else
+    local credit = refund(s, op)
+    op.used = advance(s, now)
+
+    local may_lift_lockout = credit > 0 or s.lock == op.locked_until
+    if may_lift_lockout and not exhausted(op) then
+      s.lock = 0
+    end
   end
 
-  local credit = refund(s, op)
-  op.used = advance(s, now)
-
-  local may_lift_lockout = credit > 0 or s.lock == op.locked_until
-  if may_lift_lockout and not exhausted(op) then
-    s.lock = 0
+  -- A lockout that began while the server was away takes the place of a new one.
+  if op.lock_until ~= 0 then
+    s.lock = max(locked_before, op.lock_until)
+    if s.lock <= now then
+      s.lock = 0
+    end
   end
 end
 
@@ -575,7 +583,7 @@ while position <= #input do
     op.rule = rules[rule_number]
 
     if action == ADJUST then
-      op.request_cost, op.counts_until, op.locked_until, position = unpack('<ddd', input, position)
+      op.request_cost, op.counts_until, op.locked_until, op.lock_until, position = unpack('<dddd', input, position)
     else
       op.request_cost = op.cost
     end

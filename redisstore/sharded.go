@@ -27,7 +27,6 @@ func hasSeveralKeys(ops []driver.Op) bool {
 // doByKey performs a call whose keys may be on different nodes, with a script for each.
 func (s *Store) doByKey(ctx context.Context, action driver.Action, ops []driver.Op) error {
 	parts := splitByKey(ops)
-	s.putRefusedFirst(parts)
 
 	var err error
 	if action == driver.Take {
@@ -58,24 +57,12 @@ func splitByKey(ops []driver.Op) []part {
 	return parts
 }
 
-// putRefusedFirst moves a key that is known to be refused to the front, so that a flood
-// doesn't keep borrowing from a limit that it shares with others.
-func (s *Store) putRefusedFirst(parts []part) {
-	for i, p := range parts {
-		_, remembered := s.refusals.recall(p.ops)
-		if remembered && anyRefuses(p.ops) {
-			parts[0], parts[i] = parts[i], parts[0]
-			return
-		}
-	}
-}
-
 // doParts performs the action on all parts at once, so that they share a round trip.
 func (s *Store) doParts(ctx context.Context, action driver.Action, parts []part) error {
 	errs := make([]error, len(parts))
 	var wg sync.WaitGroup
 	for i, p := range parts {
-		wg.Go(func() { errs[i] = s.doAtOnce(ctx, action, p.ops) })
+		wg.Go(func() { errs[i] = s.batcher.Do(ctx, action, p.ops) })
 	}
 	wg.Wait()
 	return cmp.Or(errs...)
@@ -111,7 +98,7 @@ func (s *Store) takeUntilRefused(ctx context.Context, parts []part) (charged int
 			return i, err
 		}
 		// A charge that has set out is seen through, or we couldn't know what to give back.
-		if err := s.doAtOnce(context.WithoutCancel(ctx), driver.Take, p.ops); err != nil {
+		if err := s.batcher.Do(context.WithoutCancel(ctx), driver.Take, p.ops); err != nil {
 			return i, err
 		}
 		if anyRefuses(p.ops) {
@@ -127,7 +114,7 @@ func (s *Store) giveBack(parts []part) {
 	for _, p := range parts {
 		refunds := p.refunds()
 		if len(refunds) > 0 {
-			wg.Go(func() { _ = s.doAtOnce(context.Background(), driver.Adjust, refunds) })
+			wg.Go(func() { _ = s.batcher.Do(context.Background(), driver.Adjust, refunds) })
 		}
 	}
 	wg.Wait()
