@@ -197,3 +197,19 @@ func TestSaaSExample(t *testing.T) {
 	mentions(t, private.do("POST /debug/ratelimit/ action=reset&key=user:admin").body, "has been reset")
 	equal(t, "freed", c.tally(1, "POST /login user=admin&password=right"), "1x200")
 }
+
+func TestSaaSExampleKeepsTheMonthThroughARestart(t *testing.T) {
+	// Failing closed makes a slow disk show as a 503, and not as a charge that is lost.
+	builtIn := readFile(t, "../examples/saas/policies.txt")
+	dir := t.TempDir()
+	policyFile := testserver.WriteFile(t, dir, "policies", strings.Replace(builtIn, "1000/month", "5/month fail-closed", 1))
+	c, process := runExample(t, "saas",
+		"-admin-addr", testserver.FreeAddr(t), "-policies", policyFile, "-sqlite", filepath.Join(dir, "limits.db"))
+	free := []string{"Authorization", "Bearer free-token"}
+
+	equal(t, "before", c.tally(3, "GET /", free...), "3x200")
+	process.Kill()
+	process.Start()
+	equal(t, "after", c.tally(4, "GET /", free...), "2x200 2x429")
+	equal(t, "the limit that refuses", c.do("GET /", free...).header.Get("X-RateLimit-Limit"), "5")
+}

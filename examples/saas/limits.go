@@ -37,7 +37,7 @@ func withLimits(limiter *ratelimit.PolicyLimiter, proxies []netip.Prefix) (publi
 // for the user, on the user's plan.
 func checksFor(u user, extraPolicies []string) []ratelimit.Check {
 	checks := []ratelimit.Check{{Policy: "tenant", Key: "tenant:" + u.tenant}}
-	userPolicies := append([]string{"rate", "daily", "stricter"}, extraPolicies...)
+	userPolicies := append([]string{"rate", "daily", "monthly", "stricter"}, extraPolicies...)
 	for _, policy := range userPolicies {
 		checks = append(checks, ratelimit.Check{Policy: policy, Plan: u.plan, Key: "user:" + u.id})
 	}

@@ -12,20 +12,19 @@ import (
 
 	"github.com/prometheus/client_golang/prometheus"
 	"github.com/prometheus/client_golang/prometheus/promhttp"
-	"github.com/redis/go-redis/v9"
 
 	"github.com/ratelimit/ratelimit"
 	"github.com/ratelimit/ratelimit/examples/internal/demo"
 	"github.com/ratelimit/ratelimit/promlimit"
-	"github.com/ratelimit/ratelimit/redisstore"
 )
 
 var (
 	adminAddr = flag.String("admin-addr", "127.0.0.1:9090",
 		"the `address` of /metrics and /debug/ratelimit/; keep it private")
-	redisAddr = flag.String("redis", "", "the `address` or URL of a Redis that replicas share (default: memory)")
-	trusted   = flag.String("trusted", "", "the `ranges` of proxies in front")
-	path      = flag.String("policies", "", "the policy `file` (default: a temporary copy of policies.txt)")
+	redisAddr  = flag.String("redis", "", "the `address` or URL of a Redis that replicas share (default: memory)")
+	sqlitePath = flag.String("sqlite", "", "a SQLite `file` that keeps usage through a restart (default: memory)")
+	trusted    = flag.String("trusted", "", "the `ranges` of proxies in front")
+	path       = flag.String("policies", "", "the policy `file` (default: a temporary copy of policies.txt)")
 
 	//go:embed policies.txt
 	builtInPolicies []byte
@@ -40,11 +39,7 @@ func main() {
 		check(os.WriteFile(*path, builtInPolicies, 0o600))
 	}
 
-	var store ratelimit.Store = ratelimit.NewMemoryStore()
-	if *redisAddr != "" {
-		options := must(redis.ParseURL(demo.RedisURL(*redisAddr)))
-		store = redisstore.New(redis.NewClient(options), "saas")
-	}
+	store := must(openStore(*redisAddr, *sqlitePath))
 	policies := must(readPolicies(*path))
 	limiter := must(ratelimit.NewLimiter(policies, ratelimit.WithStore(store)))
 	check(promlimit.Register(prometheus.DefaultRegisterer, limiter))
