@@ -38,6 +38,7 @@ var tables = []table{
 	{name: "Redis", rows: redisRows},
 	{name: "Redis Cluster", rows: clusterRows},
 	{name: "PostgreSQL", rows: postgresRows},
+	{name: "SQLite", rows: sqliteRows},
 }
 
 func main() {
