@@ -3,6 +3,7 @@ package snippets
 
 import (
 	"context"
+	"database/sql"
 	"errors"
 	"flag"
 	"log"
@@ -27,6 +28,7 @@ import (
 	"github.com/ratelimit/ratelimit/pgstore"
 	"github.com/ratelimit/ratelimit/promlimit"
 	"github.com/ratelimit/ratelimit/redisstore"
+	"github.com/ratelimit/ratelimit/sqlitestore"
 )
 
 type (
