@@ -46,7 +46,9 @@ func NewLimiter(policies Policies, opts ...LimiterOption) (*PolicyLimiter, error
 			return nil, err
 		}
 	}
-	l.backend.open()
+	if err := l.backend.open(); err != nil {
+		return nil, err
+	}
 	if err := l.claimDefault(); err != nil {
 		return nil, err
 	}
@@ -177,12 +179,11 @@ func (l *PolicyLimiter) decide(ctx context.Context, action driver.Action, c *cal
 	if err := l.backend.decide(ctx, action, c); err != nil {
 		return err
 	}
-	tightest := outcome.Tightest(c.ops)
-	if tightest == outcome.None {
+	if c.waived || c.onlyDryRuns() {
 		d.Allowed = true // No limit applies.
 		return nil
 	}
-	op := &c.ops[tightest]
+	op := &c.ops[outcome.Tightest(c.ops)]
 	d.describe(op, c.policyOf(op))
 	return nil
 }

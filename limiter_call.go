@@ -36,8 +36,9 @@ type call struct {
 	// timed asks the backend for a shared store's latency.
 	timed bool
 
-	// route is filled in by the backend.
-	route route
+	// These are filled in by the backend.
+	route  route
+	waived bool // the call failed open: its ops were counted, but no limit applied
 }
 
 // A resolvedCheck is what a call knows of one check.
@@ -166,8 +167,8 @@ func (c *call) policyOf(op *driver.Op) *compiledPolicy {
 	return nil
 }
 
-// waive makes the call one that no limit applies to.
-func (c *call) waive() {
+// forgetOps makes the call one that nothing counts.
+func (c *call) forgetOps() {
 	c.ops = c.ops[:0]
 	c.ids = c.ids[:0]
 	for i := range c.checks {

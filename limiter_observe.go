@@ -25,6 +25,8 @@ type Event struct {
 	// StoreLatency is the time that a shared store took. Of the checks that were
 	// decided together, only the first has it.
 	StoreLatency time.Duration
+	// Backlog is the limiter's, just after a check that was Degraded. Others leave it zero.
+	Backlog Backlog
 }
 
 // Fingerprint returns the first 12 hex digits of the key's SHA-256. It hides a
@@ -108,15 +110,19 @@ func (o *observers) any() bool { return o.list.Load() != nil }
 
 // notify sends a check's event. Its op is nil if nothing counted it. There must be observers.
 func (o *observers) notify(ctx context.Context, check *Check, policy *compiledPolicy, op *driver.Op, route route) {
+	event := Event{
+		Policy:       policy.label,
+		Plan:         check.Plan,
+		Key:          check.Key,
+		Result:       resultOf(op),
+		StoreLatency: route.latency,
+	}
+	if route.degraded != nil {
+		event.Degraded = true
+		event.Backlog = route.degraded.backlog
+	}
 	for _, observe := range *o.list.Load() {
-		observe(ctx, Event{
-			Policy:       policy.label,
-			Plan:         check.Plan,
-			Key:          check.Key,
-			Result:       resultOf(op),
-			Degraded:     route.degraded,
-			StoreLatency: route.latency,
-		})
+		observe(ctx, event)
 	}
 }
 
@@ -143,7 +149,7 @@ func (c *call) failureRefuses(op *driver.Op) bool {
 	if op == nil || op.Rule.DryRun {
 		return false
 	}
-	return op == c.oversized() || c.route.degraded
+	return op == c.oversized() || c.route.degraded != nil
 }
 
 func resultOf(op *driver.Op) Result {

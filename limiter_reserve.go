@@ -9,6 +9,7 @@ import (
 	"sync"
 
 	"github.com/ratelimit/ratelimit/driver"
+	"github.com/ratelimit/ratelimit/internal/journal"
 	"github.com/ratelimit/ratelimit/internal/memory"
 )
 
@@ -20,7 +21,6 @@ type Reservation struct {
 
 	limiter *PolicyLimiter
 	set     *policySet   // in which Settle finds the policy that it is given
-	route   route        // that the charge took, and that its corrections follow
 	outer   *Reservation // of an outer middleware
 	// inner lists what PolicyLimiters charged inside a Limiter of the user's own.
 	inner *Reservation
@@ -39,6 +39,8 @@ type charge struct {
 	open bool
 	op   driver.Op
 	id   memory.ID
+	// parcel is set if the charge was made without the shared store. Corrections follow it.
+	parcel *journal.Parcel
 }
 
 // Reserve charges the checks as [PolicyLimiter.Allow] does, for work whose true
@@ -65,7 +67,6 @@ func (l *PolicyLimiter) reserve(ctx context.Context, bound *binding, checks []Ch
 
 // keep records the charges of a call that was allowed.
 func (r *Reservation) keep(c *call) {
-	r.route = c.route
 	r.charges = slices.Grow(r.oneCharge[:0], len(c.checks))[:len(c.checks)]
 
 	// Ops are in the order of their first checks, and each is kept with that check.
@@ -80,6 +81,9 @@ func (r *Reservation) keep(c *call) {
 		charge.op = c.ops[nextOp]
 		charge.id = c.ids[nextOp]
 		charge.open = charge.op.Fits // A dry run that didn't fit wasn't charged.
+		if c.route.degraded != nil {
+			charge.parcel = c.route.degraded.parcels[nextOp]
+		}
 		nextOp++
 	}
 }
@@ -94,7 +98,8 @@ var errNoReservation = errors.New("ratelimit: the request has no reservation; gi
 // frees only what still counts, so it never credits a later window.
 //
 // Only the first Settle or Refund of a check has an effect, even if it fails. It
-// goes ahead when ctx is cancelled.
+// goes ahead when ctx is cancelled. While a shared store is down, the change is made in this
+// process and written back later, so an error means that it may have been lost on its way.
 func (r *Reservation) Settle(ctx context.Context, policy string, cost int) error {
 	if r == nil {
 		return errNoReservation
@@ -160,6 +165,7 @@ const everyPolicy = ""
 func (r *Reservation) correct(ctx context.Context, name string, cost int64) error {
 	corrections := make([]driver.Op, 0, fewChecks)
 	ids := make([]memory.ID, 0, fewChecks)
+	parcels := make([]*journal.Parcel, 0, fewChecks)
 
 	r.mu.Lock()
 	for i := range r.charges {
@@ -172,6 +178,7 @@ func (r *Reservation) correct(ctx context.Context, name string, cost int64) erro
 		if charge.op.Cost != cost {
 			corrections = append(corrections, charge.op.Correction(cost))
 			ids = append(ids, charge.id)
+			parcels = append(parcels, charge.parcel)
 		}
 	}
 	r.mu.Unlock()
@@ -180,5 +187,5 @@ func (r *Reservation) correct(ctx context.Context, name string, cost int64) erro
 		return nil
 	}
 	defer r.limiter.waiting.Wake(ids)
-	return r.limiter.backend.adjust(ctx, r.route, corrections, ids)
+	return r.limiter.backend.adjust(ctx, corrections, ids, parcels)
 }

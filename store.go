@@ -28,20 +28,60 @@ func WithStore(store Store) LimiterOption {
 		if isNil(store) {
 			return errors.New("ratelimit: WithStore: the store is nil; pass one, or leave the option out")
 		}
-		return l.backend.setStore(store)
+		if l.backend.store != nil {
+			return errors.New("ratelimit: WithStore is given twice; keep one")
+		}
+		l.backend.store = store
+		return nil
 	}
 }
+
+// WithFallback sizes the memory that stands behind a shared store. The limiter keeps each
+// of that store's answers there, and carries on from them while the store can't decide.
+// The default is NewMemoryStore(), which grows to 2,097,152 keys.
+//
+// The MemoryStore becomes the limiter's own, and can be given to no other.
+func WithFallback(fallback *MemoryStore) LimiterOption {
+	return func(l *PolicyLimiter) error {
+		if fallback == nil {
+			return errors.New("ratelimit: WithFallback: the store is nil; pass one, or leave the option out")
+		}
+		if l.backend.fallback != nil {
+			return errors.New("ratelimit: WithFallback is given twice; keep one")
+		}
+		l.backend.fallback = fallback
+		return nil
+	}
+}
+
+// Ping makes one real write to a shared store, and returns an error that wraps
+// [ErrUnavailable] if that fails. Use it to find a wrong address, password or permission
+// at start-up. In a cluster it reaches one node. With a [MemoryStore] it returns nil.
+func (l *PolicyLimiter) Ping(ctx context.Context) error { return l.backend.ping(ctx) }
 
 // A Status is the condition of a limiter's store, as this process sees it.
 type Status struct {
 	// Shared is false if the store is a [MemoryStore].
 	Shared bool
-	// Err is why a shared store is being left alone, or nil while it is in use.
+	// Err is why a shared store, or one of its shards, is being left alone. It is nil
+	// while all of the store is in use.
 	Err error
 	// Keys and Evictions are those of the MemoryStore. Beside a shared store, that
-	// is the one that decides during outages.
+	// is the fallback; see [WithFallback].
 	Keys      int
 	Evictions uint64
+	// Backlog is what this process has yet to add to a shared store.
+	Backlog Backlog
+}
+
+// A Backlog is what was spent or refunded while a shared store couldn't be asked. It is
+// written back when the store returns, and is lost if the process ends first.
+type Backlog struct {
+	Keys   int   // that wait to be written back, once for each policy
+	Tokens int64 // that they wait with
+	// Dropped counts the tokens that were given up, because too many keys were waiting or
+	// the store couldn't read their states.
+	Dropped uint64
 }
 
 // Status returns the condition of the store, without contacting it.

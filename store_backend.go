@@ -3,54 +3,68 @@ package ratelimit
 import (
 	"context"
 	"errors"
+	"fmt"
 	"reflect"
 	"time"
 	"weak"
 
 	"github.com/ratelimit/ratelimit/driver"
+	"github.com/ratelimit/ratelimit/internal/journal"
 	"github.com/ratelimit/ratelimit/internal/memory"
+	"github.com/ratelimit/ratelimit/internal/shared"
 )
 
 // A backend is the one place that chooses where a call goes: to this process's memory
 // or to a shared store. It is no interface, because whatever crosses one is allocated.
 type backend struct {
-	// memory decides everything if shared is nil, and otherwise while shared can't.
+	// memory decides everything if shared is nil. Otherwise it holds shared's mirror.
 	memory *memory.Store
-	shared *sharedStore
-	// store is what the user gave, or nil.
-	store Store
+	shared *shared.Store
+
+	// These are what the user gave, or nil.
+	store    Store
+	fallback *MemoryStore
 }
 
 // A route is how a call reached its decision.
 type route struct {
-	// degraded is set if the shared store failed, so that the call's FailMode decided.
-	degraded bool
+	// degraded is nil unless the shared store failed, so that the call's FailMode decided.
+	degraded *degradation
 	// latency is the time that a shared store took, if the call was timed.
 	latency time.Duration
 }
 
-func (b *backend) setStore(store Store) error {
-	if b.store != nil {
-		return errors.New("ratelimit: WithStore is given twice; keep one")
-	}
-	b.store = store
-	local, isLocal := store.(*MemoryStore)
-	if !isLocal {
-		b.shared = newSharedStore(store)
-		return nil
-	}
-	if local.states == nil {
-		return errors.New("ratelimit: WithStore: make the MemoryStore with NewMemoryStore")
-	}
-	b.memory = local.states
-	return nil
+// A degradation is what became of a call that the shared store didn't decide.
+type degradation struct {
+	// parcels has the charge of each op, on its way to the store. It is nil if the call
+	// wasn't served.
+	parcels []*journal.Parcel
+	backlog Backlog
 }
 
 // open makes the backend ready, once all options have been applied.
-func (b *backend) open() {
-	if b.memory == nil {
+func (b *backend) open() error {
+	local, isLocal := b.store.(*MemoryStore)
+	isShared := b.store != nil && !isLocal
+	switch {
+	case !isShared && b.fallback != nil:
+		return errors.New("ratelimit: WithFallback needs a shared store; give this MemoryStore to WithStore instead")
+	case isLocal:
+		b.memory = local.states
+		return local.claim(roleStore)
+	case b.fallback != nil:
+		b.memory = b.fallback.states
+		if err := b.fallback.claim(roleFallback); err != nil {
+			return err
+		}
+	default:
 		b.memory = memory.New(defaultMaxKeys)
 	}
+
+	if isShared {
+		b.shared = shared.New(b.store, traitsOf(b.store), b.memory, ErrUnavailable)
+	}
+	return nil
 }
 
 // isShareable reports whether other limiters can change the states that this one uses.
@@ -89,116 +103,142 @@ func ifComparable(value any) any {
 // isInfallible reports whether every call is decided at once, with no error.
 func (b *backend) isInfallible() bool { return b.shared == nil }
 
-// takeOne is decide for a Take of one op. It is only for a backend that is infallible.
+// takeOne is take for a call of one op. It is only for a backend that is infallible.
 func (b *backend) takeOne(ops *[1]driver.Op, id memory.ID) {
 	b.memory.DoOne(driver.Take, ops, id)
 }
 
 // decide performs a Take or a Peek. It leaves the outcome in c's ops and route.
 func (b *backend) decide(ctx context.Context, action driver.Action, c *call) error {
-	if len(c.ops) == 0 {
+	switch {
+	case len(c.ops) == 0:
 		return nil
-	}
-	if b.shared == nil {
+	case b.shared == nil:
 		b.memory.Do(action, c.ops, c.ids)
 		return nil
-	}
-
-	if c.uninterruptible {
-		ctx = context.WithoutCancel(ctx)
-	}
-	err := b.askShared(ctx, action, c)
-	switch {
-	case err == nil:
-		return nil
 	case action == driver.Peek:
-		return unavailable(ctx, err)
-	case ctx.Err() != nil:
-		return abandon(ctx, c)
+		return b.peek(ctx, c.ops, c.ids)
 	default:
-		return b.takeWithoutShared(ctx, c, err)
+		return b.takeShared(ctx, c)
 	}
 }
 
-// askShared sends a call to the shared store, and times it if it should.
-func (b *backend) askShared(ctx context.Context, action driver.Action, c *call) error {
-	if !c.timed || b.shared.outage() != nil {
-		return b.shared.do(ctx, action, c.ops)
+func (b *backend) takeShared(ctx context.Context, c *call) error {
+	if c.uninterruptible {
+		ctx = context.WithoutCancel(ctx)
 	}
-	start := time.Now()
-	err := b.shared.do(ctx, action, c.ops)
-	c.route.latency = time.Since(start)
-	return err
+	var latency *time.Duration
+	if c.timed {
+		latency = &c.route.latency
+	}
+
+	failure := b.shared.Take(ctx, c.ops, c.ids, latency)
+	switch {
+	case failure == nil:
+		return nil
+	case ctx.Err() != nil:
+		failure.Refuse(c.ops, c.ids)
+		return abandon(ctx, c)
+	default:
+		return b.followFailMode(ctx, c, failure)
+	}
 }
 
 // abandon ends a call whose caller has gone. That is no outage, and earns no free request.
 func abandon(ctx context.Context, c *call) error {
 	if c.onlyDryRuns() {
-		c.waive() // A dry run never fails.
+		c.forgetOps() // A dry run never fails.
 		return nil
 	}
 	return ctx.Err()
 }
 
-// takeWithoutShared follows the call's FailMode after the shared store has failed.
-func (b *backend) takeWithoutShared(ctx context.Context, c *call, cause error) error {
-	c.route.degraded = true
+// followFailMode decides a call after the shared store has failed.
+func (b *backend) followFailMode(ctx context.Context, c *call, failure *shared.Failure) (err error) {
+	degraded := new(degradation)
 	mode := c.failMode()
-	if mode == FailClosed {
-		return unavailable(ctx, cause)
+	switch {
+	case mode == FailClosed:
+		failure.Refuse(c.ops, c.ids)
+		err = unavailable(ctx, failure.Err)
+	case mode == FailOpen && !failure.StoreIsUp():
+		// Clients can provoke the errors of a store that is up, so those never fail open.
+		degraded.parcels = failure.Admit(c.ops, c.ids)
+		c.waived = true
+	default:
+		degraded.parcels = failure.Decide(c.ops, c.ids)
 	}
-	// Clients can provoke the errors of a store that is up, so those never fail open.
-	if mode == FailOpen && !storeIsUp(cause) {
-		c.waive()
-		return nil
-	}
-	b.memory.Do(driver.Take, c.ops, c.ids)
-	return nil
+	degraded.backlog = b.backlog()
+	c.route.degraded = degraded
+	return err
 }
 
-// peek reads some states that belong to no call.
+// peek reads some states.
 func (b *backend) peek(ctx context.Context, ops []driver.Op, ids []memory.ID) error {
 	if b.shared == nil {
 		b.memory.Do(driver.Peek, ops, ids)
 		return nil
 	}
-	return b.shared.do(ctx, driver.Peek, ops)
+	return unavailable(ctx, b.shared.Peek(ctx, ops, ids))
 }
 
-// peekOrGuess reads some states. If the shared store fails, it reads this process's own.
+// peekOrGuess reads some states. If the shared store fails, it reads the mirror.
 func (b *backend) peekOrGuess(ctx context.Context, ops []driver.Op, ids []memory.ID) {
 	if err := b.peek(ctx, ops, ids); err != nil {
 		b.memory.Do(driver.Peek, ops, ids)
 	}
 }
 
-// adjust corrects charges in the store that took them. It goes ahead when ctx has ended.
-func (b *backend) adjust(ctx context.Context, charged route, corrections []driver.Op, ids []memory.ID) error {
-	if b.shared == nil || charged.degraded {
+// adjust corrects charges, of which some may still be in parcels. It goes ahead when ctx
+// has ended.
+func (b *backend) adjust(ctx context.Context, corrections []driver.Op, ids []memory.ID, parcels []*journal.Parcel) error {
+	if b.shared == nil {
 		b.memory.Do(driver.Adjust, corrections, ids)
 		return nil
 	}
 	ctx = context.WithoutCancel(ctx)
-	return unavailable(ctx, b.shared.do(ctx, driver.Adjust, corrections))
+	return unavailable(ctx, b.shared.Correct(ctx, corrections, ids, parcels))
 }
 
-// reset forgets the call's states in memory, and in the shared store too if there is one.
+// reset forgets the call's states.
 func (b *backend) reset(ctx context.Context, c *call) error {
-	if len(c.ops) == 0 {
+	switch {
+	case len(c.ops) == 0:
 		return nil
+	case b.shared == nil:
+		b.memory.Do(driver.Reset, c.ops, c.ids)
+		return nil
+	default:
+		return unavailable(ctx, b.shared.Reset(ctx, c.ops, c.ids))
 	}
-	b.memory.Do(driver.Reset, c.ops, c.ids)
+}
+
+func (b *backend) ping(ctx context.Context) error {
 	if b.shared == nil {
 		return nil
 	}
-	return unavailable(ctx, b.shared.do(ctx, driver.Reset, c.ops))
+	return unavailable(ctx, b.shared.Ping(ctx))
 }
 
 func (b *backend) status() Status {
 	status := Status{Keys: b.memory.Size(), Evictions: b.memory.Evictions()}
 	if b.shared != nil {
 		status.Shared = true
-		status.Err = b.shared.outage()
+		status.Err = b.shared.Outage()
+		status.Backlog = b.backlog()
 	}
 	return status
+}
+
+func (b *backend) backlog() Backlog {
+	keys, tokens, dropped := b.shared.Backlog()
+	return Backlog{Keys: keys, Tokens: tokens, Dropped: dropped}
+}
+
+// unavailable turns a shared store's error, which may be nil, into the limiter's.
+func unavailable(ctx context.Context, err error) error {
+	if err == nil || shared.CallerGaveUp(ctx, err) || errors.Is(err, ErrUnavailable) {
+		return err
+	}
+	return fmt.Errorf("%w: %w", ErrUnavailable, err)
 }

@@ -56,11 +56,12 @@ func TestTheStrictestFailModeDecides(t *testing.T) {
 					total++
 				}
 			}
+			synctest.Wait()
 			equal(t, "admitted", total, c.admitted)
 			equal(t, "events", events(), c.event)
-			equal(t, "logged once", log.lines() == 1, c.policies != "free")
+			equal(t, "logged once", strings.Count(log.String(), `msg="ratelimit: the store`) == 1, c.policies != "free")
 			equal(t, "the key is logged", strings.Contains(log.String(), "s3cret"), false)
-			equal(t, "the breaker stays closed", store.calls.Load() == 10, !errors.Is(c.err, down))
+			equal(t, "the breaker opens", l.Status().Err != nil, errors.Is(c.err, down) && c.policies != "free")
 		})
 	}
 }
@@ -72,26 +73,30 @@ func TestAnOutageFromStartToEnd(t *testing.T) {
 		shared := reserve(t, l, check)
 		equal(t, "before", admitted(t, l, 3, check), 3)
 
-		store.err.Store(new(errors.New("down")))
-		store.calls.Store(0)
+		store.err.Store(&driver.ErrNotApplied)
 		local := reserve(t, l, check)
-		equal(t, "from empty", admitted(t, l, 100, check), 9)
-		equal(t, "calls to the store", store.calls.Load(), 3)
+		equal(t, "what was left", admitted(t, l, 100, check), 5)
 		_, err := l.Peek(t.Context(), check)
 		isError(t, err, ratelimit.ErrUnavailable)
-		isError(t, l.Reset(t.Context(), Check{Key: "other"}), ratelimit.ErrUnavailable)
-		isError(t, shared.Refund(t.Context()), ratelimit.ErrUnavailable)
+		isError(t, l.Ping(t.Context()), ratelimit.ErrUnavailable)
+		noError(t, shared.Refund(t.Context()))
 		time.Sleep(time.Minute)
+		isError(t, l.Status().Err, ratelimit.ErrUnavailable)
+		isError(t, l.Reset(t.Context(), Check{Key: "other"}), ratelimit.ErrUnavailable)
+		equal(t, "backlog", l.Status().Backlog, ratelimit.Backlog{Keys: 1, Tokens: 7})
 
 		store.err.Store(nil)
 		time.Sleep(time.Second)
+		noError(t, l.Ping(t.Context()))
+		equal(t, "status", l.Status(), ratelimit.Status{Shared: true, Keys: 1})
 		noError(t, local.Refund(t.Context()))
-		equal(t, "shared again, with no local refund", admitted(t, l, 100, check), 6)
+		equal(t, "shared again, with both refunds", admitted(t, l, 100, check), 2)
 		equal(t, "lines logged", log.lines(), 2)
 		mentions(t, log, "the store is back")
 
-		store.err.Store(new(errors.New("down")))
-		equal(t, "a second outage gives no second allowance", admitted(t, l, 100, check), 1)
+		store.err.Store(&driver.ErrNotApplied)
+		time.Sleep(time.Second)
+		equal(t, "a second outage gives no second allowance", admitted(t, l, 100, check), 0)
 	})
 }
 

@@ -2,7 +2,9 @@ package ratelimit
 
 import (
 	"context"
+	"errors"
 	"fmt"
+	"sync/atomic"
 
 	"github.com/ratelimit/ratelimit/driver"
 	"github.com/ratelimit/ratelimit/internal/memory"
@@ -17,6 +19,25 @@ const defaultMaxKeys = 1 << 21
 type MemoryStore struct {
 	maxKeys int
 	states  *memory.Store
+	role    atomic.Int32
+}
+
+// These are the roles that limiters give a MemoryStore. Several may use it as their store.
+// A fallback runs on one shared store's clock, so it serves one limiter and nothing else.
+const (
+	roleNone int32 = iota
+	roleStore
+	roleFallback
+)
+
+func (s *MemoryStore) claim(role int32) error {
+	if s.states == nil {
+		return errors.New("ratelimit: make the MemoryStore with NewMemoryStore")
+	}
+	if s.role.CompareAndSwap(roleNone, role) || role == roleStore && s.role.Load() == roleStore {
+		return nil
+	}
+	return errors.New("ratelimit: a MemoryStore that is given to WithFallback can have no other use; make a new one")
 }
 
 // A MemoryOption configures a [MemoryStore].

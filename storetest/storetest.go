@@ -17,6 +17,7 @@ import (
 	"time"
 
 	"github.com/ratelimit/ratelimit"
+	"github.com/ratelimit/ratelimit/driver"
 )
 
 // start is the time at which every test begins. It is a midnight in a leap year, so
@@ -32,7 +33,7 @@ func Run(t *testing.T, newStore func(t *testing.T, now func() time.Time) ratelim
 			var clock manualClock
 			test.run(&fixture{
 				T:     t,
-				store: newStore(t, clock.now),
+				store: clockedStore{Store: newStore(t, clock.now), now: clock.now},
 				now:   clock.now,
 				sleep: clock.advance,
 				tick:  time.Microsecond,
@@ -72,6 +73,15 @@ func (c *manualClock) now() time.Time {
 func (c *manualClock) advance(d time.Duration) {
 	c.elapsed.Add(int64(d))
 }
+
+// A clockedStore tells the limiter what clock its store is on. The limiter would otherwise
+// remember refusals by the real one.
+type clockedStore struct {
+	ratelimit.Store
+	now func() time.Time
+}
+
+func (s clockedStore) Traits() driver.Traits { return driver.Traits{Now: s.now} }
 
 // A test is one subtest of the suite.
 type test struct {

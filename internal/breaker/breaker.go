@@ -1,10 +1,7 @@
-// Package breaker tells a store that is down from one that lost a call, and keeps
-// requests from waiting for it until it is back.
 package breaker
 
 import (
 	"fmt"
-	"log/slog"
 	"slices"
 	"sync"
 	"sync/atomic"
@@ -16,146 +13,86 @@ import (
 
 const (
 	failuresToOpen = 3
-	// A success forgets failures only after this long. Otherwise the healthy nodes of
-	// a cluster would keep callers waiting on a dead one.
+	// A success forgets failures only after this long. Otherwise, where a store can't name
+	// its shards, the healthy ones would keep callers waiting on a dead one.
 	failureMemory = time.Second
 
 	probeInterval = 250 * time.Millisecond
 	maxProbeKeys  = 64
 )
 
-// A Breaker is closed while its store is in use. A few failures open it, and it then
-// probes the store in the background until it answers. It is safe for concurrent use.
-type Breaker struct {
-	sentinel  error
-	storeIsUp func(key string) bool
+// A breaker exists for a shard that has failed lately. A few failures open it, and it then
+// probes the shard in the background until that answers. Its set's lock guards it.
+type breaker struct {
+	set   *Set
+	shard string
 
-	outage   atomic.Pointer[error] // set while the breaker is open
-	failures atomic.Int32
-
-	mu          sync.Mutex
+	outage      error // set while the breaker is open
+	failures    int
+	lastCounted Attempt // attempts that began before it overlapped with the last failure
 	lastFailure time.Time
-	probeKeys   []string // of the latest failed calls, so that probes reach the node at fault
-}
-
-// New returns a closed breaker. While open, it calls storeIsUp with the keys of calls
-// that failed, and has an outage that wraps sentinel.
-func New(sentinel error, storeIsUp func(key string) bool) *Breaker {
-	return &Breaker{sentinel: sentinel, storeIsUp: storeIsUp}
-}
-
-// Outage returns why the breaker is open, or nil if it is closed.
-func (b *Breaker) Outage() error {
-	if outage := b.outage.Load(); outage != nil {
-		return *outage
-	}
-	return nil
-}
-
-// An Attempt is one call to the store, whose outcome the breaker is told.
-type Attempt struct {
-	breaker        *Breaker
-	failuresBefore int32
-}
-
-// Begin starts an attempt.
-func (b *Breaker) Begin() Attempt {
-	return Attempt{breaker: b, failuresBefore: b.failures.Load()}
-}
-
-// Succeeded records that the store answered.
-func (a Attempt) Succeeded() {
-	b := a.breaker
-	if b.failures.Load() == 0 {
-		return
-	}
-	b.mu.Lock()
-	defer b.mu.Unlock()
-	if time.Since(b.lastFailure) > failureMemory && b.Outage() == nil {
-		b.forgetFailures()
-	}
-}
-
-// Failed records that the store gave no answer about the keys.
-func (a Attempt) Failed(err error, keys []string) {
-	opened := a.countFailure(err, keys)
-	if !opened {
-		return
-	}
-	slog.Error("ratelimit: the store is down; until it is back, each policy's OnStoreError decides",
-		"error", redact.Error(err, keys))
-	weaktimer.AfterFunc(probeInterval, a.breaker, (*Breaker).probe)
+	probeKeys   []string // of the latest failed calls, so that probes reach the server at fault
 }
 
 // countFailure reports whether this is the failure that opens the breaker.
-func (a Attempt) countFailure(err error, keys []string) (opened bool) {
-	b := a.breaker
-	b.mu.Lock()
-	defer b.mu.Unlock()
+func (b *breaker) countFailure(attempt Attempt, err error, keys []string) (opened bool) {
 	b.lastFailure = time.Now()
-	b.addProbeKeys(keys)
 
 	// Calls that overlapped count as one failure. A lost connection takes a whole
 	// batch with it, and is no outage.
-	if b.failures.Load() != a.failuresBefore {
+	if attempt < b.lastCounted {
 		return false
 	}
-	failures := b.failures.Add(1)
-	if failures < failuresToOpen || b.Outage() != nil {
+	b.lastCounted = Attempt(b.set.failures.Add(1))
+	b.failures++
+	if b.failures < failuresToOpen || b.outage != nil {
 		return false
 	}
 
 	// Only the redacted text is kept, because this error goes to other callers.
-	outage := fmt.Errorf("%w: %s", b.sentinel, redact.Error(err, keys))
-	b.outage.Store(&outage)
+	text := redact.Error(err, keys)
+	if b.shard != "" {
+		text = b.shard + ": " + text
+	}
+	b.outage = fmt.Errorf("%w: %s", b.set.config.Sentinel, text)
+	weaktimer.AfterFunc(probeInterval, b, (*breaker).probe)
 	return true
 }
 
-func (b *Breaker) addProbeKeys(keys []string) {
-	for _, key := range keys {
-		if slices.Contains(b.probeKeys, key) {
-			continue
-		}
-		if len(b.probeKeys) == maxProbeKeys {
-			b.probeKeys = slices.Delete(b.probeKeys, 0, 1)
-		}
-		b.probeKeys = append(b.probeKeys, key)
-	}
-}
-
-func (b *Breaker) forgetFailures() {
-	b.failures.Store(0)
-	b.probeKeys = nil
-}
-
-// probe runs on a timer, so that no request waits for a store that may still be down.
-func (b *Breaker) probe() {
-	if !b.allProbesSucceed() {
-		weaktimer.AfterFunc(probeInterval, b, (*Breaker).probe)
+func (b *breaker) addProbeKey(key string) {
+	if slices.Contains(b.probeKeys, key) {
 		return
 	}
-	slog.Info("ratelimit: the store is back")
-
-	b.mu.Lock()
-	defer b.mu.Unlock()
-	b.forgetFailures()
-	b.outage.Store(nil)
+	if len(b.probeKeys) == maxProbeKeys {
+		b.probeKeys = slices.Delete(b.probeKeys, 0, 1)
+	}
+	b.probeKeys = append(b.probeKeys, key)
 }
 
-func (b *Breaker) allProbesSucceed() bool {
-	b.mu.Lock()
+// probe runs on a timer, so that no request waits for a shard that may still be down. It
+// takes the lock itself.
+func (b *breaker) probe() {
+	b.set.mu.Lock()
 	keys := slices.Clone(b.probeKeys)
-	b.mu.Unlock()
+	b.set.mu.Unlock()
 
 	var failed atomic.Bool
 	var wg sync.WaitGroup
 	for _, key := range keys {
 		wg.Go(func() {
-			if !b.storeIsUp(key) {
+			if b.set.config.Probe(key) != nil {
 				failed.Store(true)
 			}
 		})
 	}
 	wg.Wait()
-	return !failed.Load()
+
+	if failed.Load() {
+		weaktimer.AfterFunc(probeInterval, b, (*breaker).probe)
+		return
+	}
+	b.set.loggerFor(b.shard).Info("ratelimit: the store is back")
+	b.set.mu.Lock()
+	defer b.set.mu.Unlock()
+	b.set.remove(b)
 }

@@ -1,5 +1,6 @@
 // Package memory keeps states in this process. It is the machinery of
-// ratelimit.MemoryStore: locking, the clock, sweeping and eviction.
+// ratelimit.MemoryStore: locking, the clock, sweeping and eviction. A [Mirror] puts
+// the same machinery behind a shared store.
 package memory
 
 import (
@@ -136,15 +137,19 @@ func (s *Store) appendShards(indexes []int, ids []ID) []int {
 // save writes an op's outcome to its slot. It reports whether it added or removed an
 // entry, which moves others to new slots.
 func (s *Store) save(shard *shard, slot int, id ID, action driver.Action, op *driver.Op) (moved bool) {
-	exists := slot != table.Missing
-	if !op.Changed {
-		if exists && action == driver.Take && op.Refuses() {
-			shard.table.SetMark(slot, markOf(op.Rule)|markRefused)
-			s.clock.followWallClock(op.Now)
-		}
-		return false
+	if op.Changed {
+		return s.put(shard, slot, id, action, op, markOf(op.Rule))
 	}
+	if slot != table.Missing && action == driver.Take && op.Refuses() {
+		shard.table.SetMark(slot, markOf(op.Rule)|markRefused)
+		s.clock.followWallClock(op.Now)
+	}
+	return false
+}
 
+// put is save for a state that has changed.
+func (s *Store) put(shard *shard, slot int, id ID, action driver.Action, op *driver.Op, mark table.Mark) (moved bool) {
+	exists := slot != table.Missing
 	if op.Used == 0 && stateOf(op).Expires() <= op.Now {
 		if exists {
 			shard.table.Delete(slot)
@@ -157,7 +162,7 @@ func (s *Store) save(shard *shard, slot int, id ID, action driver.Action, op *dr
 		s.makeRoom(shard, id, op)
 		slot = shard.table.Insert(uint64(id))
 	}
-	reshaped := shard.table.Save(slot, stateOf(op), markOf(op.Rule))
+	reshaped := shard.table.Save(slot, stateOf(op), mark)
 	// Spending only delays an expiry. A new shape or a refund can bring it forward.
 	if reshaped || action == driver.Adjust {
 		s.sweepBy(stateOf(op).Expires(), op.Now)

@@ -95,15 +95,7 @@ func (s *State) CountsUntil() int64 {
 // They were charged on a scale, where they count until the given time. That holds wherever
 // they have moved since. The state must have been advanced to now.
 func (s *State) Refund(tokens int64, chargedOn Scale, until, now int64) (credit int64) {
-	timeLeft := until - max(now, s.earliestWritten())
-	if timeLeft <= 0 {
-		return 0
-	}
-	if chargedOn.Algorithm == Bucket {
-		notYetRefilled := mulDivUp(timeLeft, chargedOn.Tokens, chargedOn.Period)
-		tokens = min(tokens, notYetRefilled)
-	}
-
+	tokens = chargedOn.StillCounting(tokens, until-max(now, s.earliestWritten()))
 	if s.algorithm() != Sliding {
 		credit = min(tokens, s.Advance(now))
 		s.Add(-credit)
@@ -115,6 +107,18 @@ func (s *State) Refund(tokens int64, chargedOn Scale, until, now int64) (credit 
 	fromPrevious := min(tokens-fromCurrent, previous)
 	s.Counts = packCounts(Sliding, current-fromCurrent, previous-fromPrevious)
 	return fromCurrent + fromPrevious
+}
+
+// StillCounting returns how many of some tokens count, if their charge has that long left.
+func (scale Scale) StillCounting(tokens, timeLeft int64) int64 {
+	if timeLeft <= 0 {
+		return 0
+	}
+	if scale.Algorithm == Bucket {
+		notYetRefilled := mulDivUp(timeLeft, scale.Tokens, scale.Period)
+		return min(tokens, notYetRefilled)
+	}
+	return tokens
 }
 
 // FitsAt returns when a cost fits under the scale's limit. That is in the past, or 0, if

@@ -21,6 +21,16 @@ func ScaleOf(rule *driver.Rule) meter.Scale {
 	}
 }
 
+// Refused reports whether any of a call's ops refuses it.
+func Refused(ops []driver.Op) bool {
+	for i := range ops {
+		if ops[i].Refuses() {
+			return true
+		}
+	}
+	return false
+}
+
 // Remaining returns the number of tokens that could be spent now.
 func Remaining(op *driver.Op) int64 {
 	if op.State.LockedUntil != 0 {

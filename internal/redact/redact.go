@@ -31,7 +31,7 @@ func Error(err error, keys []string) string {
 
 	text := err.Error()
 	for _, key := range keys {
-		if key == "" {
+		if key == "" || len(key) > len(text) {
 			continue
 		}
 		replacement := "key_" + Fingerprint(key)

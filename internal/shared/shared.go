@@ -1,0 +1,114 @@
+// Package shared stands between the limiter and a store that can fail. It mirrors the
+// store's answers, leaves a shard alone while that is down, and has a journal make up for
+// what was decided meanwhile.
+package shared
+
+import (
+	"context"
+	"time"
+
+	"golang.org/x/time/rate"
+
+	"github.com/ratelimit/ratelimit/driver"
+	"github.com/ratelimit/ratelimit/internal/breaker"
+	"github.com/ratelimit/ratelimit/internal/journal"
+	"github.com/ratelimit/ratelimit/internal/memory"
+)
+
+// A Driver is a ratelimit.Store.
+type Driver interface {
+	Do(ctx context.Context, action driver.Action, ops []driver.Op) error
+}
+
+// A Store is a Driver, and this process's memory of it. It is safe for concurrent use.
+// In its methods, ids[i] names the state of ops[i].
+type Store struct {
+	driver   Driver
+	mirror   *memory.Mirror
+	journal  *journal.Journal
+	breakers *breaker.Set
+
+	overloadWarning, undecidedWarning, dropWarning rate.Sometimes
+}
+
+// New returns a Store whose mirror takes over states. Its outages wrap sentinel.
+func New(d Driver, traits driver.Traits, states *memory.Store, sentinel error) *Store {
+	s := &Store{
+		driver:           d,
+		mirror:           memory.NewMirror(states, traits.Now),
+		overloadWarning:  rate.Sometimes{Interval: time.Minute},
+		undecidedWarning: rate.Sometimes{Interval: time.Minute},
+		dropWarning:      rate.Sometimes{Interval: time.Minute},
+	}
+	s.journal = journal.New(s.mirror, journalStore{s})
+	s.breakers = breaker.NewSet(breaker.Config{Sentinel: sentinel, ShardOf: traits.ShardOf, Probe: s.probe})
+	return s
+}
+
+// Outage returns why some of the store is being left alone, or nil while all is in use.
+func (s *Store) Outage() error { return s.breakers.AnyOutage() }
+
+// Backlog returns how many keys and tokens wait to be written back, and how many tokens
+// were given up.
+func (s *Store) Backlog() (keys int, tokens int64, dropped uint64) { return s.journal.Backlog() }
+
+// Take has the store decide a call. If it can't, the caller must call one of the Failure's
+// methods. Unless latency is nil, it is set to the time that the store took, if it was asked.
+func (s *Store) Take(ctx context.Context, ops []driver.Op, ids []memory.ID, latency *time.Duration) *Failure {
+	if err := s.checkUsable(ctx, ops); err != nil {
+		return &Failure{Err: err, store: s, fate: journal.Unsent}
+	}
+	if s.mirror.StillRefuses(ops, ids) {
+		return nil
+	}
+	if latency != nil {
+		start := time.Now()
+		defer func() { *latency = time.Since(start) }()
+	}
+
+	if err := s.journal.CatchUp(ctx, ops, ids); err != nil {
+		return &Failure{Err: err, store: s, fate: journal.Unsent}
+	}
+	if err := s.journal.CheckUnconfirmed(ops, ids); err != nil {
+		return &Failure{Err: err, store: s, fate: journal.Unsent}
+	}
+	if err := s.ask(ctx, driver.Take, ops, ids); err != nil {
+		return &Failure{Err: err, store: s, fate: journal.FateOf(err)}
+	}
+	return nil
+}
+
+// Peek reads some states from the store.
+func (s *Store) Peek(ctx context.Context, ops []driver.Op, ids []memory.ID) error {
+	if err := s.checkUsable(ctx, ops); err != nil {
+		return err
+	}
+	if err := s.journal.CatchUp(ctx, ops, ids); err != nil {
+		return err
+	}
+	return s.ask(ctx, driver.Peek, ops, ids)
+}
+
+// Reset forgets some states in this process, and in the store if that can be reached.
+func (s *Store) Reset(ctx context.Context, ops []driver.Op, ids []memory.ID) error {
+	s.journal.Reset(ops, ids)
+	if err := s.checkUsable(ctx, ops); err != nil {
+		return err
+	}
+	// Nothing is owed any more, but a write-back that is under way must land first.
+	_ = s.journal.CatchUp(ctx, ops, ids)
+	return s.ask(ctx, driver.Reset, ops, ids)
+}
+
+// checkUsable returns an error if the caller has gone, or a shard of the ops is down.
+func (s *Store) checkUsable(ctx context.Context, ops []driver.Op) error {
+	if err := ctx.Err(); err != nil {
+		return err
+	}
+	for i := range ops {
+		if err := s.breakers.Outage(ops[i].Key); err != nil {
+			return err
+		}
+	}
+	return nil
+}

@@ -1,0 +1,274 @@
+package ratelimit_test
+
+import (
+	"context"
+	"fmt"
+	"strconv"
+	"strings"
+	"testing"
+	"testing/synctest"
+	"time"
+
+	"github.com/ratelimit/ratelimit"
+	"github.com/ratelimit/ratelimit/driver"
+)
+
+const login = "default = 5/15m sliding lockout 15m"
+
+// harmless are the faults that lose nothing, so that every count is exact.
+var harmless = []fault{slow, stalled, cutOff, overloaded, refusingLate}
+
+func TestAnOutageAdmitsWhatWasLeftAndRecordsItOnce(t *testing.T) {
+	for _, limit := range []string{"1000/month", "1000/day sliding", "1000/day fixed", "1000/100d"} {
+		for _, fault := range append(harmless, repliesLost, connectionLost) {
+			inBubble(t, fmt.Sprint(limit, " ", fault), func(t *testing.T) {
+				p := newPair(t, "default = "+limit)
+				spent, half := Check{Key: "spent"}, Check{Key: "half"}
+				admitted(t, p.replica, 400, spent)
+				admitted(t, p.replica, 400, half)
+
+				p.wire.set(fault)
+				equal(t, "admitted", admitted(t, p.replica, 100, half), 100)
+				time.Sleep(300 * time.Millisecond)
+				equal(t, "admitted", admitted(t, p.replica, 2000, spent), 600)
+
+				p.recover(t)
+				equal(t, "left of the spent key", peek(t, p.other, spent).Remaining, 0)
+				equal(t, "left of the other", peek(t, p.other, half).Remaining, 500)
+			})
+		}
+	}
+}
+
+func TestGoodLoginsNeverCountWhateverTheStoreDoes(t *testing.T) {
+	for _, fault := range harmless {
+		for _, handlerTime := range []time.Duration{0, 80 * time.Millisecond, 400 * time.Millisecond} {
+			inBubble(t, fmt.Sprint(fault, " ", handlerTime), func(t *testing.T) {
+				p := newPair(t, login)
+				admitted(t, p.replica, 4, Check{})
+				p.wire.set(fault)
+				for range 5 {
+					r := reserve(t, p.replica, Check{})
+					equal(t, "allowed", r.Decision.Allowed, true)
+					time.Sleep(handlerTime)
+					noError(t, r.Refund(t.Context()))
+					if fault == stalled {
+						p.wire.set(stalled) // A stall lets go of what it holds before that is given up.
+					}
+				}
+				p.recover(t)
+				equal(t, "guesses left", admitted(t, p.other, 9, Check{}), 1)
+			})
+		}
+	}
+}
+
+func TestALockoutHoldsThroughAnOutage(t *testing.T) {
+	for _, fault := range append(harmless, requestsLost, repliesLost, connectionLost) {
+		inBubble(t, string(fault), func(t *testing.T) {
+			p := newPair(t, login)
+			before, during := Check{Key: "locked before"}, Check{Key: "locked during"}
+			admitted(t, p.replica, 5, before)
+			admitted(t, p.replica, 3, during)
+
+			p.wire.set(fault)
+			equal(t, "guesses", admitted(t, p.replica, 9, during), 2)
+			lockedAt := time.Now()
+			equal(t, "guesses on a locked key", admitted(t, p.replica, 9, before), 0)
+			time.Sleep(time.Minute)
+
+			p.recover(t)
+			equal(t, "guesses afterwards", admitted(t, p.replica, 9, during), 0)
+			time.Sleep(time.Until(lockedAt.Add(14 * time.Minute)))
+			equal(t, "locked for the other replica", peek(t, p.other, during).Remaining, 0)
+			time.Sleep(5 * time.Minute)
+			equal(t, "free in the end", peek(t, p.other, during).Allowed, true)
+		})
+	}
+}
+
+func TestALateChargeForARefusedRequestIsGivenBack(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		p := newPair(t, "default = 10/day fail-closed")
+		p.wire.set(slow)
+		for range 5 {
+			_, err := p.replica.Allow(t.Context(), Check{})
+			isError(t, err, ratelimit.ErrUnavailable)
+		}
+		p.recover(t)
+		equal(t, "left", peek(t, p.other, Check{}).Remaining, 10)
+	})
+}
+
+func TestChargesOnTheirWayAreNotSpentAgain(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		p := newPair(t, "default = 10/day")
+		p.wire.set(requestsLost)
+		equal(t, "the whole limit", allow(t, p.replica, Check{Cost: 10}).Allowed, true)
+		p.wire.set(healthy)
+		equal(t, "while that may still arrive", admitted(t, p.replica, 9, Check{}), 0)
+		p.recover(t)
+	})
+}
+
+func TestCorrectionsAreWrittenBack(t *testing.T) {
+	for _, fault := range harmless {
+		inBubble(t, string(fault), func(t *testing.T) {
+			p := newPair(t, "default = 1000/month")
+			settle := func(r *ratelimit.Reservation, cost int) { noError(t, r.Settle(t.Context(), "", cost)) }
+			var early, late []*ratelimit.Reservation
+			for range 2 {
+				early = append(early, reserve(t, p.replica, Check{Cost: 100}))
+			}
+			p.wire.set(fault)
+			for range 4 {
+				late = append(late, reserve(t, p.replica, Check{Cost: 100}))
+			}
+			settle(early[0], 1)
+			settle(early[1], 202)
+			settle(late[0], 4)
+			settle(late[1], 108)
+
+			p.recover(t)
+			settle(late[2], 16)
+			settle(late[3], 132)
+			equal(t, "left", peek(t, p.other, Check{}).Remaining, 1000-463)
+		})
+	}
+}
+
+func TestOnlyWhatStillCountsIsWrittenBack(t *testing.T) {
+	for limit, left := range map[string]int{
+		"100/minute fixed": 90, // 30 belong to a window that is over.
+		"100/minute":       100,
+		"100/hour":         62, // Two have refilled.
+		"100/day fixed":    60,
+	} {
+		inBubble(t, limit, func(t *testing.T) {
+			p := newPair(t, "default = "+limit)
+			p.wire.set(cutOff)
+			admitted(t, p.replica, 30, Check{})
+			time.Sleep(70 * time.Second)
+			admitted(t, p.replica, 10, Check{})
+			time.Sleep(10 * time.Second)
+			p.recover(t)
+			equal(t, "left", peek(t, p.other, Check{}).Remaining, left)
+		})
+	}
+}
+
+func TestWhatFailsOpenIsRecordedToo(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		p := newPair(t, "quota = 100/month fail-open; rate = 10/hour fail-open")
+		quota, rate := Check{Policy: "quota"}, Check{Policy: "rate"}
+		p.wire.set(cutOff)
+		equal(t, "admitted", admitted(t, p.replica, 60, quota, rate), 60)
+		equal(t, "limit shown", allow(t, p.replica, quota).Limit, 0)
+		noError(t, reserve(t, p.replica, quota).Refund(t.Context()))
+
+		p.recover(t)
+		equal(t, "quota left", peek(t, p.other, quota).Remaining, 39)
+		d := peek(t, p.other, rate)
+		equal(t, "the bucket is empty, with no debt", !d.Allowed && d.RetryAfter <= 6*time.Minute, true)
+	})
+}
+
+func TestResetForgetsWhatIsOwed(t *testing.T) {
+	for _, fault := range harmless {
+		inBubble(t, string(fault), func(t *testing.T) {
+			p := newPair(t, login)
+			p.wire.set(cutOff)
+			admitted(t, p.replica, 9, Check{})
+			p.wire.set(fault)
+			_ = p.replica.Reset(t.Context(), Check{}) // It fails, but for this process.
+			p.recover(t)
+			equal(t, "left", peek(t, p.other, Check{}).Remaining, 5)
+		})
+	}
+}
+
+func TestTheBacklogIsBoundedAndKeepsTheLargestAmounts(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		var last ratelimit.Backlog
+		observe := ratelimit.WithObserver(func(_ context.Context, e ratelimit.Event) { last = e.Backlog })
+		p := newPair(t, "default = 1000/month", observe)
+		p.wire.set(cutOff)
+		flood(t, p.replica, 100, Check{Key: "large", Cost: 900})
+		flood(t, p.replica, 70_000, Check{Key: "small", Cost: 2})
+		admitted(t, p.replica, 500, Check{Key: "busy"})
+
+		backlog := p.replica.Status().Backlog
+		equal(t, "what observers see", last, backlog)
+		equal(t, "keys", backlog.Keys, 65_536)
+		equal(t, "tokens", backlog.Tokens+int64(backlog.Dropped), 100*900+70_000*2+500)
+
+		p.recover(t)
+		mentions(t, p.log, "too many keys are waiting")
+		for i := range 100 {
+			equal(t, "left of a large one", peek(t, p.other, Check{Key: "large" + strconv.Itoa(i)}).Remaining, 100)
+		}
+		equal(t, "left of the busy one, whose first token was dropped", peek(t, p.other, Check{Key: "busy"}).Remaining, 501)
+	})
+}
+
+func TestLongKeysCrowdOutOnlyEachOther(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		p := newPair(t, "default = 1000/month")
+		p.wire.set(cutOff)
+		flood(t, p.replica, 100, Check{Key: "short"})
+		before := liveHeap()
+		flood(t, p.replica, 100, Check{Key: strings.Repeat("x", 1<<20), Cost: 900})
+		if grown := liveHeap() - before; grown > 40<<20 {
+			t.Errorf("the heap grew by %d bytes", grown)
+		}
+		p.recover(t)
+		for i := range 100 {
+			equal(t, "left", peek(t, p.other, Check{Key: "short" + strconv.Itoa(i)}).Remaining, 999)
+		}
+	})
+}
+
+func TestWhatTheStoreCannotReadIsDroppedAndCounted(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		captureLog(t)
+		store := newSpyStore()
+		store.err.Store(&driver.ErrUnreadable)
+		l := newLimiter(t, parse(t, "default = 3/day"), ratelimit.WithStore(store))
+		equal(t, "admitted", admitted(t, l, 9, Check{}), 3)
+		time.Sleep(time.Second)
+		equal(t, "backlog", l.Status().Backlog, ratelimit.Backlog{Dropped: 3})
+	})
+}
+
+// A shardedStore has a wire for each first letter of a key.
+type shardedStore map[string]*wire
+
+func (s shardedStore) Traits() driver.Traits {
+	return driver.Traits{ShardOf: func(key string) string { return key[:1] }}
+}
+
+func (s shardedStore) Do(ctx context.Context, action driver.Action, ops []driver.Op) error {
+	return s[ops[0].Key[:1]].Do(ctx, action, ops)
+}
+
+func TestOnlyTheKeysOfADeadShardAreDegraded(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		log, server := captureLog(t), ratelimit.NewMemoryStore()
+		store := shardedStore{"a": newWire(server), "b": newWire(server)}
+		record, events := recordEvents()
+		l := newLimiter(t, parse(t, "default = 99/day"), ratelimit.WithStore(store), record)
+
+		store["b"].set(requestsLost)
+		flood(t, l, 20, Check{Key: "b"})
+		events()
+		allow(t, l, Check{Key: "a"})
+		allow(t, l, Check{Key: "b"})
+		equal(t, "events", events(), "default:allowed default:allowed:degraded")
+		mentions(t, l.Status().Err, "b: ")
+		mentions(t, log, "shard=b")
+
+		store["b"].set(healthy)
+		time.Sleep(3 * time.Second)
+		noError(t, l.Status().Err)
+	})
+}
