@@ -140,6 +140,7 @@ func TestAReadOnlyFile(t *testing.T) {
 
 		must(db.Exec("PRAGMA query_only = ON"))
 		fails(t, take(store, "k"), "not applied", "readonly database")
+		mentions(t, newLimiter(store, "default = 1/s").Ping(t.Context()), "readonly database")
 	})
 }
 

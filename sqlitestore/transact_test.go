@@ -85,7 +85,9 @@ func TestALongWaitIsOverloadAndChargesNothing(t *testing.T) {
 		release()
 
 		// The driver may still be asleep in its own wait.
-		testserver.Eventually(t, 20*time.Second, "a charge", func() bool { return promise(take(store, "k")) != "overloaded" })
+		testserver.Eventually(t, 20*time.Second, "a charge", func() bool {
+			return promise(take(store, "k")) != "overloaded"
+		})
 		equal(t, "used", used(t, db, "k"), 1)
 	})
 }
@@ -117,19 +119,28 @@ func TestNewWaitsNoLongerThanItsContext(t *testing.T) {
 	})
 }
 
-func TestABusyFileNeverFailsOpen(t *testing.T) {
-	f := newFile(t, "sqlite")
-	db := f.open(wal)
-	limiter := newLimiter(newStore(t, db, brief), "default = 3/month fail-open")
-	defer hold(t, db, "BEGIN IMMEDIATE")()
-
-	admitted := 0
-	for range 6 {
-		if must(limiter.Allow(t.Context(), ratelimit.Check{Key: "k"})).Allowed {
-			admitted++
+func TestWhatIsAdmittedOnABusyFileIsLimitedAndRecordedOnce(t *testing.T) {
+	onEachDriver(t, func(t *testing.T, f file) {
+		t.Parallel()
+		db := f.open(wal)
+		limiter := newLimiter(newStore(t, db, brief), "quota = 1000000000/month fail-open")
+		allow := func(cost int) bool {
+			return must(limiter.Allow(t.Context(), ratelimit.Check{Policy: "quota", Key: "k", Cost: cost})).Allowed
 		}
-	}
-	equal(t, "admitted", admitted, 3)
+		equal(t, "before", allow(400_000_000), true)
+
+		release := hold(t, db, "BEGIN IMMEDIATE")
+		for _, want := range []bool{true, true, false, false} {
+			equal(t, "while it is locked", allow(250_000_000), want)
+		}
+		equal(t, "outage", limiter.Status().Err, nil)
+		release()
+
+		testserver.Eventually(t, 20*time.Second, "the write-back", func() bool {
+			return limiter.Status().Backlog == ratelimit.Backlog{} && used(t, db, "k") > 400_000_000
+		})
+		equal(t, "used", used(t, db, "k"), 900_000_000)
+	})
 }
 
 func TestAFullFileIsOverloadAndChargesNothing(t *testing.T) {

@@ -91,7 +91,7 @@ func TestAnErrorPromisesOnlyWhatIsTrue(t *testing.T) {
 		{name: "ROLLBACK fails too", fault: failing(errFull, "COMMIT", "ROLLBACK"), promise: "overloaded"},
 		{name: "COMMIT fails before it writes", fault: failing(errIO, "COMMIT"), promise: "may be applied"},
 		{name: "COMMIT fails after it writes", fault: failAfterCommit, promise: "may be applied", used: 1},
-		{name: "the setting can't be put back", fault: failing(errIO, "PRAGMA busy_timeout = 5000"), promise: "applied", used: 1},
+		{name: "restoring fails", fault: failing(errIO, "PRAGMA busy_timeout = 5000"), promise: "applied", used: 1},
 	}
 	for _, c := range cases {
 		t.Run(c.name, func(t *testing.T) {
