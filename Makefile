@@ -30,5 +30,7 @@ fuzz:
 	done
 
 SOAKTIME ?= 10m
+SIMULATIONS ?= 10000
 soak: servers
+	go test . -run '^TestSimulation$$' -v -count 1 -timeout 0 -simulations $(SIMULATIONS)
 	go test ./e2e -tags soak -run '^TestSoak$$' -v -count 1 -timeout 0 -soak $(SOAKTIME)

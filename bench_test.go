@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"net/http"
 	"testing"
+	"time"
 
 	"github.com/ratelimit/ratelimit"
 )
@@ -87,5 +88,16 @@ func BenchmarkReserveAndSettle(b *testing.B) {
 		if err != nil || !r.Decision.Allowed || r.Settle(ctx, "", 1) != nil {
 			b.Fatal(r.Decision, err)
 		}
+	}
+}
+
+// BenchmarkSharedStore times all that the limiter adds to a shared store's own work, which
+// is mostly the mirror.
+func BenchmarkSharedStore(b *testing.B) {
+	for _, keys := range []int{1, 1024, 1 << 20} {
+		b.Run(fmt.Sprint(keys), func(b *testing.B) {
+			store := &instantStore{now: time.Now().UnixNano()}
+			benchmarkAllow(b, newLimiter(b, parse(b, "default = 9/day"), ratelimit.WithStore(store)), keys)
+		})
 	}
 }

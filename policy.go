@@ -54,7 +54,8 @@ func (a Algorithm) String() string { return driver.Algorithm(a).String() }
 type FailMode uint8
 
 const (
-	// FailLocal enforces the policy in each process's own memory, from empty.
+	// FailLocal has each process carry on alone from the store's last answer, and add
+	// what it admits to the store later.
 	FailLocal FailMode = iota
 	// FailOpen allows everything.
 	FailOpen

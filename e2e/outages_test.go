@@ -18,6 +18,10 @@ type outage struct {
 	target target
 	begin  func()
 	end    func()
+	// overload is set if the store stays up.
+	overload bool
+	// forgets is set if the server comes back without its data, or may have dropped a call.
+	forgets bool
 }
 
 var outages = map[string]func(*testing.T) outage{
@@ -58,9 +62,10 @@ func frozen(kind storeKind, server *testserver.Process) outage {
 
 func killed(kind storeKind, server *testserver.Process) outage {
 	return outage{
-		target: target{kind: kind, addr: server.Addr},
-		begin:  server.Kill,
-		end:    server.Start,
+		target:  target{kind: kind, addr: server.Addr},
+		begin:   server.Kill,
+		end:     server.Start,
+		forgets: kind == kindRedis,
 	}
 }
 
@@ -86,9 +91,10 @@ func repliesDropped(t *testing.T, kind storeKind, server *testserver.Process) ou
 func redisOutOfMemory(t *testing.T) outage {
 	server := testserver.Redis(t)
 	return outage{
-		target: target{kind: kindRedis, addr: server.Addr},
-		begin:  func() { server.CLI("CONFIG", "SET", "maxmemory", "1") },
-		end:    func() { server.CLI("CONFIG", "SET", "maxmemory", "0") },
+		target:   target{kind: kindRedis, addr: server.Addr},
+		begin:    func() { server.CLI("CONFIG", "SET", "maxmemory", "1") },
+		end:      func() { server.CLI("CONFIG", "SET", "maxmemory", "0") },
+		overload: true,
 	}
 }
 
@@ -127,7 +133,8 @@ func TestOutages(t *testing.T) {
 }
 
 func testOutage(t *testing.T, o outage) {
-	l := newLimiter(t, "default = 10/day", openStore(t, o.target, defaultTimeout))
+	const policies = "default = 1000/3650d fixed"
+	l := newLimiter(t, policies, openStore(t, o.target, defaultTimeout))
 	storeDecides := func() bool {
 		before := l.degraded.Load()
 		_, err := l.Allow(t.Context(), ratelimit.Check{Key: time.Now().String()})
@@ -144,9 +151,12 @@ func testOutage(t *testing.T, o outage) {
 		return time.Since(start)
 	}
 	testserver.Eventually(t, 5*time.Second, "sharing starts", storeDecides)
+	for range 400 {
+		timeCall()
+	}
+	time.Sleep(100 * time.Millisecond) // A replica catches up.
 
-	// As the outage begins, no call waits much past the store's deadline. The first is
-	// alone, so it may run on the caller's own goroutine.
+	// As the outage begins, no call waits much past the store's deadline.
 	o.begin()
 	loneWait := timeCall()
 	crowdWaits := make([]time.Duration, 50)
@@ -157,48 +167,31 @@ func testOutage(t *testing.T, o outage) {
 		t.Errorf("the longest wait, %v, is not near the deadline", longest)
 	}
 
-	// Once the breaker is open, calls don't wait at all.
-	time.Sleep(600 * time.Millisecond) // Probes fail meanwhile.
-	equal(t, "the breaker is open", l.breakerIsOpen(), true)
-	waits := make([]time.Duration, 51)
+	// Soon, calls don't wait at all.
+	if !o.overload {
+		testserver.Eventually(t, 2*time.Second, "the breaker opens", func() bool { return !storeDecides() && l.breakerIsOpen() })
+	}
+	waits := make([]time.Duration, 1001)
 	for i := range waits {
 		waits[i] = timeCall()
 	}
 	slices.Sort(waits)
-	median := waits[len(waits)/2]
-	if median >= time.Millisecond {
+	if median := waits[len(waits)/2]; median >= time.Millisecond {
 		t.Errorf("the usual wait, %v, is as long as a round trip", median)
 	}
-	equal(t, "admitted locally", admitted.Load(), 10)
-	t.Logf("usual wait with the breaker open: %v", median)
+	equal(t, "the breaker is open", l.breakerIsOpen(), !o.overload)
+	equal(t, "admitted in all", admitted.Load(), 1000)
 
 	o.end()
 	testserver.Eventually(t, 2*time.Second, "sharing resumes", storeDecides)
+	testserver.Eventually(t, 3*time.Second, "all is written back", func() bool { return l.Status().Backlog.Keys == 0 })
+	if !o.forgets {
+		other := newLimiter(t, "default = 2000/3650d fixed", openStore(t, o.target, patientTimeout))
+		d, err := other.Peek(t.Context(), ratelimit.Check{Key: "during"})
+		noError(t, err)
+		equal(t, "spent, as another replica sees it", d.Limit-d.Remaining, 1000)
+	}
 	testserver.Eventually(t, 10*time.Second, "no goroutine is left", func() bool { return len(ourGoroutines()) == 0 })
-}
-
-func TestOneFrozenNodeIsOneOutage(t *testing.T) {
-	nodes, addrs := testserver.Cluster(t, 3)
-	l := newLimiter(t, "default = 1000/s", openStore(t, target{kind: kindCluster, addr: addrs[0]}, defaultTimeout))
-	callEveryNode := func() {
-		atOnce(32, func(i int) { _, _ = l.Allow(t.Context(), ratelimit.Check{Key: strconv.Itoa(i)}) })
-	}
-	callEveryNode()
-
-	nodes[1].Signal(syscall.SIGSTOP)
-	testserver.Eventually(t, 2*time.Second, "the breaker opens", func() bool {
-		callEveryNode()
-		return l.breakerIsOpen()
-	})
-
-	// The healthy nodes must not close it again.
-	for range 100 {
-		time.Sleep(10 * time.Millisecond)
-		equal(t, "still open", l.breakerIsOpen(), true)
-	}
-
-	nodes[1].Signal(syscall.SIGCONT)
-	testserver.Eventually(t, 2*time.Second, "it closes", func() bool { return !l.breakerIsOpen() })
 }
 
 func TestScriptFlushIsNoOutage(t *testing.T) {
@@ -226,5 +219,31 @@ func TestScriptFlushIsNoOutage(t *testing.T) {
 		}
 		equal(t, "admitted", admitted.Load(), 300)
 		equal(t, "degraded", l.degraded.Load(), 0)
+	}
+}
+
+func TestGoodLoginsThatMeetSlowRepliesDoNotCount(t *testing.T) {
+	for kind, server := range map[storeKind]*testserver.Process{kindRedis: testserver.Redis(t), kindPostgres: startPostgres(t)} {
+		t.Run(string(kind), func(t *testing.T) {
+			const policies = "default = 5/15m sliding lockout 15m"
+			relay := testserver.NewRelay(t, server.Addr)
+			l := newLimiter(t, policies, openStore(t, target{kind: kind, addr: relay.Addr}, defaultTimeout))
+			noError(t, l.Ping(t.Context()))
+
+			for range 5 {
+				relay.Frozen.Lock()
+				time.AfterFunc(150*time.Millisecond, relay.Frozen.Unlock)
+				r, err := l.Reserve(t.Context(), ratelimit.Check{Key: "alice"})
+				noError(t, err)
+				equal(t, "allowed", r.Decision.Allowed, true)
+				noError(t, r.Refund(t.Context()))
+				testserver.Eventually(t, 3*time.Second, "all is written back", func() bool { return l.Status().Backlog.Keys == 0 })
+			}
+
+			other := newLimiter(t, policies, openStore(t, target{kind: kind, addr: server.Addr}, patientTimeout))
+			d, err := other.Peek(t.Context(), ratelimit.Check{Key: "alice"})
+			noError(t, err)
+			equal(t, "tries left", d.Remaining, 5)
+		})
 	}
 }

@@ -5,7 +5,7 @@
 // An exporter gives each event to a [Counter], and reads the counts when it is asked
 // for them. That costs a request far less than updating a labelled instrument does.
 // The exporter records [ratelimit.Event.StoreLatency] in a histogram of its own, with
-// [StoreLatencyBounds], and takes the condition of the store from
+// [StoreLatencyBounds], and takes the condition of the store, and the backlog, from
 // [ratelimit.PolicyLimiter.Status].
 package metrics
 

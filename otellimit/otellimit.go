@@ -4,6 +4,9 @@
 //	ratelimit.degraded{policy}
 //	ratelimit.store.duration
 //	ratelimit.store.up
+//	ratelimit.backlog.keys
+//	ratelimit.backlog.tokens
+//	ratelimit.backlog.dropped
 //	ratelimit.keys
 //	ratelimit.evictions
 //
@@ -39,9 +42,12 @@ func Register(provider metric.MeterProvider, limiter *ratelimit.PolicyLimiter, a
 		attributes: metric.WithAttributes(slices.Clone(attributes)...),
 	}
 	meter := provider.Meter(meterName)
-	instrumentsErr := c.makeInstruments(meter)
-	_, callbackErr := meter.RegisterCallback(c.collect, c.requests, c.degraded, c.evictions, c.storeUp, c.keys)
-	if err := errors.Join(instrumentsErr, callbackErr); err != nil {
+	if err := c.makeInstruments(meter); err != nil {
+		return fmt.Errorf("otellimit: %w", err)
+	}
+	_, err := meter.RegisterCallback(c.collect,
+		c.requests, c.degraded, c.evictions, c.storeUp, c.keys, c.backlogKeys, c.backlogTokens, c.dropped)
+	if err != nil {
 		return fmt.Errorf("otellimit: %w", err)
 	}
 
@@ -67,6 +73,9 @@ type collector struct {
 	evictions     metric.Int64ObservableCounter
 	storeUp       metric.Int64ObservableGauge
 	keys          metric.Int64ObservableGauge
+	backlogKeys   metric.Int64ObservableGauge
+	backlogTokens metric.Int64ObservableGauge
+	dropped       metric.Int64ObservableCounter
 	storeDuration metric.Float64Histogram
 }
 
@@ -91,12 +100,27 @@ func (c *collector) makeInstruments(meter metric.Meter) error {
 	errs = append(errs, err)
 
 	c.storeUp, err = meter.Int64ObservableGauge("ratelimit.store.up",
-		metric.WithDescription("0 while the shared store is left alone after failures, else 1."))
+		metric.WithDescription("0 while any of the shared store is left alone after failures, else 1."))
 	errs = append(errs, err)
 
 	c.keys, err = meter.Int64ObservableGauge("ratelimit.keys",
 		metric.WithDescription("Keys held in this process's memory."),
 		metric.WithUnit("{key}"))
+	errs = append(errs, err)
+
+	c.backlogKeys, err = meter.Int64ObservableGauge("ratelimit.backlog.keys",
+		metric.WithDescription("Keys that wait to be written back to the shared store."),
+		metric.WithUnit("{key}"))
+	errs = append(errs, err)
+
+	c.backlogTokens, err = meter.Int64ObservableGauge("ratelimit.backlog.tokens",
+		metric.WithDescription("Tokens that wait to be written back to the shared store."),
+		metric.WithUnit("{token}"))
+	errs = append(errs, err)
+
+	c.dropped, err = meter.Int64ObservableCounter("ratelimit.backlog.dropped",
+		metric.WithDescription("Tokens that were given up, and will never be written back."),
+		metric.WithUnit("{token}"))
 	errs = append(errs, err)
 
 	c.storeDuration, err = meter.Float64Histogram("ratelimit.store.duration",
@@ -125,6 +149,9 @@ func (c *collector) collect(_ context.Context, o metric.Observer) error {
 		storeUp = 1
 	}
 	o.ObserveInt64(c.storeUp, storeUp, c.attributes)
+	o.ObserveInt64(c.backlogKeys, int64(status.Backlog.Keys), c.attributes)
+	o.ObserveInt64(c.backlogTokens, status.Backlog.Tokens, c.attributes)
+	o.ObserveInt64(c.dropped, int64(status.Backlog.Dropped), c.attributes)
 	o.ObserveInt64(c.keys, int64(status.Keys), c.attributes)
 	o.ObserveInt64(c.evictions, int64(status.Evictions), c.attributes)
 	return nil

@@ -71,10 +71,13 @@ func TestReadingTheSDK(t *testing.T) {
 			"requests l=shared,policy=api.pro,result=refused":    0,
 			"requests l=shared,policy=trial,result=would_refuse": 4,
 			"degraded l=shared,policy=api":                       4,
-			"store.duration l=shared":                            8,
+			"store.duration l=shared":                            6,
 			"store.up l=shared":                                  0,
 			"store.up l=memory":                                  1,
 			"keys l=memory":                                      3,
+			"backlog.keys l=shared":                              1,
+			"backlog.tokens l=shared":                            2,
+			"backlog.dropped l=shared":                           7,
 			"evictions l=memory":                                 2,
 		}
 		for name, want := range wantPoints {

@@ -4,6 +4,9 @@
 //	ratelimit_degraded_total{policy}
 //	ratelimit_store_duration_seconds
 //	ratelimit_store_up
+//	ratelimit_backlog_keys
+//	ratelimit_backlog_tokens
+//	ratelimit_backlog_dropped_tokens_total
 //	ratelimit_keys
 //	ratelimit_evictions_total
 //
@@ -50,7 +53,13 @@ var (
 	degradedDesc = prometheus.NewDesc("ratelimit_degraded_total",
 		"Checks that were decided without the shared store.", []string{"policy"}, nil)
 	storeUpDesc = prometheus.NewDesc("ratelimit_store_up",
-		"0 while the shared store is left alone after failures, else 1.", nil, nil)
+		"0 while any of the shared store is left alone after failures, else 1.", nil, nil)
+	backlogKeysDesc = prometheus.NewDesc("ratelimit_backlog_keys",
+		"Keys that wait to be written back to the shared store.", nil, nil)
+	backlogTokensDesc = prometheus.NewDesc("ratelimit_backlog_tokens",
+		"Tokens that wait to be written back to the shared store.", nil, nil)
+	droppedDesc = prometheus.NewDesc("ratelimit_backlog_dropped_tokens_total",
+		"Tokens that were given up, and will never be written back.", nil, nil)
 	keysDesc = prometheus.NewDesc("ratelimit_keys",
 		"Keys held in this process's memory.", nil, nil)
 	evictionsDesc = prometheus.NewDesc("ratelimit_evictions_total",
@@ -96,6 +105,9 @@ func (c *collector) Collect(ch chan<- prometheus.Metric) {
 		storeUp = 1
 	}
 	ch <- gaugeMetric(storeUpDesc, storeUp)
+	ch <- gaugeMetric(backlogKeysDesc, float64(status.Backlog.Keys))
+	ch <- gaugeMetric(backlogTokensDesc, float64(status.Backlog.Tokens))
+	ch <- counterMetric(droppedDesc, float64(status.Backlog.Dropped))
 	ch <- gaugeMetric(keysDesc, float64(status.Keys))
 	ch <- counterMetric(evictionsDesc, float64(status.Evictions))
 

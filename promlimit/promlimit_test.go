@@ -70,8 +70,11 @@ func TestScrape(t *testing.T) {
 			requests_total{l="memory",policy="default",result="allowed"} 5
 			degraded_total{l="shared",policy="api"} 4
 			store_duration_seconds_bucket{l="shared",le="0.0005"} 0
-			store_duration_seconds_bucket{l="shared",le="0.001"} 8
+			store_duration_seconds_bucket{l="shared",le="0.001"} 6
 			store_up{l="shared"} 0
+			backlog_keys{l="shared"} 1
+			backlog_tokens{l="shared"} 2
+			backlog_dropped_tokens_total{l="shared"} 7
 			keys{l="memory"} 3
 			evictions_total{l="memory"} 2`)
 

@@ -3,7 +3,6 @@ package metricstest
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"testing"
 	"time"
@@ -16,18 +15,24 @@ import (
 // for a client's text, which must never appear in a metric.
 const Secret = "s3cret"
 
-// failingKey is the key for which a flakyStore fails.
-const failingKey = "down"
+const (
+	failingKey    = "down"
+	unreadableKey = "junk"
+)
 
-// A flakyStore takes a millisecond over each call, and fails for failingKey.
+// A flakyStore takes a millisecond over each call, and fails for the two keys above.
 type flakyStore struct{ *ratelimit.MemoryStore }
 
 func (s flakyStore) Do(ctx context.Context, action driver.Action, ops []driver.Op) error {
 	time.Sleep(time.Millisecond)
-	if ops[0].Key == failingKey {
-		return errors.New("down")
+	switch ops[0].Key {
+	case failingKey:
+		return driver.ErrNotApplied
+	case unreadableKey:
+		return driver.ErrUnreadable
+	default:
+		return s.MemoryStore.Do(ctx, action, ops)
 	}
-	return s.MemoryStore.Do(ctx, action, ops)
 }
 
 // Limiters are the two limiters whose metrics a test exports.
@@ -77,8 +82,12 @@ func (l Limiters) SendTraffic(ctx context.Context) {
 		_, _ = l.Memory.Allow(ctx, ratelimit.Check{Key: junk})
 	}
 
+	// This charge can never be written back.
+	_, _ = l.Shared.Allow(ctx, ratelimit.Check{Policy: "api", Plan: "pro", Key: unreadableKey, Cost: 7})
+
 	// The store fails until the limiter stops asking it.
 	for range 4 {
 		_, _ = l.Shared.Allow(ctx, ratelimit.Check{Policy: "api", Key: failingKey})
+		time.Sleep(time.Second)
 	}
 }
