@@ -15,7 +15,7 @@
 //
 // [PolicyLimiter] is the Limiter of this package. It applies named [Policies], and
 // keeps what each key has spent in a [Store]. The default store is this process's
-// memory; the redisstore and pgstore modules share limits between processes.
+// memory; the redisstore, pgstore and sqlitestore modules share limits between processes.
 // Workers and handlers can call a PolicyLimiter directly.
 //
 // # Terms

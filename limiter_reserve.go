@@ -39,8 +39,8 @@ type charge struct {
 	open bool
 	op   driver.Op
 	id   memory.ID
-	// parcel is set if the charge was made without the shared store. Corrections follow it.
-	parcel *journal.Parcel
+	// local is set if the charge was made without the shared store. Corrections follow it.
+	local *journal.Charge
 }
 
 // Reserve charges the checks as [PolicyLimiter.Allow] does, for work whose true
@@ -82,7 +82,7 @@ func (r *Reservation) keep(c *call) {
 		charge.id = c.ids[nextOp]
 		charge.open = charge.op.Fits // A dry run that didn't fit wasn't charged.
 		if c.route.degraded != nil {
-			charge.parcel = c.route.degraded.parcels[nextOp]
+			charge.local = c.route.degraded.localCharges[nextOp]
 		}
 		nextOp++
 	}
@@ -165,7 +165,7 @@ const everyPolicy = ""
 func (r *Reservation) correct(ctx context.Context, name string, cost int64) error {
 	corrections := make([]driver.Op, 0, fewChecks)
 	ids := make([]memory.ID, 0, fewChecks)
-	parcels := make([]*journal.Parcel, 0, fewChecks)
+	localCharges := make([]*journal.Charge, 0, fewChecks)
 
 	r.mu.Lock()
 	for i := range r.charges {
@@ -178,7 +178,7 @@ func (r *Reservation) correct(ctx context.Context, name string, cost int64) erro
 		if charge.op.Cost != cost {
 			corrections = append(corrections, charge.op.Correction(cost))
 			ids = append(ids, charge.id)
-			parcels = append(parcels, charge.parcel)
+			localCharges = append(localCharges, charge.local)
 		}
 	}
 	r.mu.Unlock()
@@ -187,5 +187,5 @@ func (r *Reservation) correct(ctx context.Context, name string, cost int64) erro
 		return nil
 	}
 	defer r.limiter.waiting.Wake(ids)
-	return r.limiter.backend.adjust(ctx, corrections, ids, parcels)
+	return r.limiter.backend.adjust(ctx, corrections, ids, localCharges)
 }

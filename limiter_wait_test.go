@@ -161,8 +161,10 @@ func TestWaitAsksAgainWithinASecondDuringAnOutage(t *testing.T) {
 		captureLog(t)
 		store := newSpyStore()
 		l := newLimiter(t, parse(t, "default = 1/day"), ratelimit.WithStore(store))
+		allow(t, l, Check{})
 		store.err.Store(new(errors.New("down")))
-		allow(t, l, Check{}) // This spends the day's token in memory alone.
+		other := newLimiter(t, l.Policies(), ratelimit.WithStore(store.memory))
+		noError(t, other.Reset(t.Context(), Check{})) // Only the mirror has the day's token as spent.
 
 		outcome := waitInBackground(t.Context(), l, Check{})
 		time.Sleep(time.Minute + time.Second/10)

@@ -8,7 +8,7 @@ import (
 )
 
 // A Store keeps what each key has spent. [MemoryStore] is the default; the
-// redisstore and pgstore modules share limits between processes. To write
+// redisstore, pgstore and sqlitestore modules share limits between processes. To write
 // another, read package driver and run package storetest.
 type Store interface {
 	// Do performs one call atomically, on the store's own clock, and leaves the
@@ -79,8 +79,8 @@ type Status struct {
 type Backlog struct {
 	Keys   int   // that wait to be written back, once for each policy
 	Tokens int64 // that they wait with
-	// Dropped counts the tokens that were given up, because too many keys were waiting or
-	// the store couldn't read their states.
+	// Dropped counts the tokens that were given up, and that the store may lack: too many keys
+	// were waiting, their states couldn't be read, or their call got no reply.
 	Dropped uint64
 }
 

@@ -36,10 +36,10 @@ type route struct {
 
 // A degradation is what became of a call that the shared store didn't decide.
 type degradation struct {
-	// parcels has the charge of each op, on its way to the store. It is nil if the call
+	// localCharges has the charge of each op, on its way to the store. It is nil if the call
 	// wasn't served.
-	parcels []*journal.Parcel
-	backlog Backlog
+	localCharges []*journal.Charge
+	backlog      Backlog
 }
 
 // open makes the backend ready, once all options have been applied.
@@ -137,7 +137,7 @@ func (b *backend) takeShared(ctx context.Context, c *call) error {
 	case failure == nil:
 		return nil
 	case ctx.Err() != nil:
-		failure.Refuse(c.ops, c.ids)
+		failure.Refuse(c.ids)
 		return abandon(ctx, c)
 	default:
 		return b.followFailMode(ctx, c, failure)
@@ -159,14 +159,14 @@ func (b *backend) followFailMode(ctx context.Context, c *call, failure *shared.F
 	mode := c.failMode()
 	switch {
 	case mode == FailClosed:
-		failure.Refuse(c.ops, c.ids)
+		failure.Refuse(c.ids)
 		err = unavailable(ctx, failure.Err)
 	case mode == FailOpen && !failure.StoreIsUp():
 		// Clients can provoke the errors of a store that is up, so those never fail open.
-		degraded.parcels = failure.Admit(c.ops, c.ids)
+		degraded.localCharges = failure.Admit(c.ops, c.ids)
 		c.waived = true
 	default:
-		degraded.parcels = failure.Decide(c.ops, c.ids)
+		degraded.localCharges = failure.Decide(c.ops, c.ids)
 	}
 	degraded.backlog = b.backlog()
 	c.route.degraded = degraded
@@ -189,15 +189,15 @@ func (b *backend) peekOrGuess(ctx context.Context, ops []driver.Op, ids []memory
 	}
 }
 
-// adjust corrects charges, of which some may still be in parcels. It goes ahead when ctx
+// adjust corrects charges, of which some may have been made without the store. It goes ahead when ctx
 // has ended.
-func (b *backend) adjust(ctx context.Context, corrections []driver.Op, ids []memory.ID, parcels []*journal.Parcel) error {
+func (b *backend) adjust(ctx context.Context, corrections []driver.Op, ids []memory.ID, localCharges []*journal.Charge) error {
 	if b.shared == nil {
 		b.memory.Do(driver.Adjust, corrections, ids)
 		return nil
 	}
 	ctx = context.WithoutCancel(ctx)
-	return unavailable(ctx, b.shared.Correct(ctx, corrections, ids, parcels))
+	return unavailable(ctx, b.shared.Correct(ctx, corrections, ids, localCharges))
 }
 
 // reset forgets the call's states.

@@ -41,6 +41,7 @@ type simulation struct {
 	server   *ratelimit.MemoryStore
 	replicas []*simReplica
 	limit    int
+	lockout  string // in a policy's words
 
 	mu      sync.Mutex
 	books   map[string]*simBook
@@ -53,8 +54,8 @@ type simBook struct {
 	served int64 // tokens, after corrections
 	// unheard are the calls whose outcome their replica never learned.
 	unheard []*flight
-	// mayHaveRoom is set once the server may hold less than a replica has counted.
-	mayHaveRoom bool
+	// givenBack is set once a late charge for a refused request was given back, which makes room.
+	givenBack bool
 }
 
 // A flight is one call to the store.
@@ -73,7 +74,7 @@ type simReplica struct {
 	sim     *simulation
 	limiter *ratelimit.PolicyLimiter
 	shards  shardedStore
-	// seenSpent has the keys that this replica has found with nothing left.
+	// seenSpent has the keys that this replica has found locked, or with nothing left.
 	seenSpent map[string]bool
 }
 
@@ -116,7 +117,6 @@ func (s *simulation) noteOutcome(key string, f *flight, err error) {
 	}
 	s.locked(func() {
 		s.books[key].unheard = append(s.books[key].unheard, f)
-		s.books[key].mayHaveRoom = true
 		s.counts["calls with no reply"]++
 	})
 }
@@ -126,15 +126,14 @@ func (s *simulation) noteApplied(call *driver.Call) {
 	s.locked(func() {
 		if f := s.flights[op.Rule]; f != nil {
 			f.charged = op.Fits
-			// A late charge for a request that was refused is given back.
-			s.books[op.Key].mayHaveRoom = s.books[op.Key].mayHaveRoom || op.Cost < 0
+			s.books[op.Key].givenBack = s.books[op.Key].givenBack || op.Cost < 0
 		}
 	})
 }
 
 func (s *simulation) randomPolicies(random *rand.Rand) Policies {
 	rule := fmt.Sprintf(pick(random, simRules), s.limit)
-	return parse(s, "default = "+rule+pick(random, []string{"", "", "", " fail-closed"}))
+	return parse(s, "default = "+rule+s.lockout+pick(random, []string{"", "", "", " fail-closed"}))
 }
 
 func pick[T any](random *rand.Rand, choices []T) T { return choices[random.IntN(len(choices))] }
@@ -144,6 +143,7 @@ func newSimulation(t *testing.T, random *rand.Rand, counts map[string]int) *simu
 		T:       t,
 		server:  ratelimit.NewMemoryStore(),
 		limit:   pick(random, []int{30, 150, 400, 10_000}),
+		lockout: pick(random, []string{"", " lockout 1h"}),
 		books:   map[string]*simBook{},
 		flights: map[*driver.Rule]*flight{},
 		counts:  counts,
@@ -216,7 +216,10 @@ func (r *simReplica) request(random *rand.Rand) {
 		if d.Allowed {
 			book.served += int64(cost)
 		}
-		if d.Allowed && sawItSpent && !corrected && !book.mayHaveRoom {
+		if sawItSpent && !corrected && !book.givenBack {
+			s.counts["requests on a key seen spent"]++
+		}
+		if d.Allowed && sawItSpent && !corrected && !book.givenBack {
 			s.Errorf("%s was admitted after it was seen spent", key)
 		}
 		if err == nil && d.Remaining == 0 {
@@ -281,7 +284,8 @@ func (s *simulation) run(seed uint64) {
 	for _, r := range s.replicas {
 		status := r.limiter.Status()
 		noError(s, status.Err)
-		equal(s, "backlog", status.Backlog, ratelimit.Backlog{})
+		equal(s, "keys that wait", status.Backlog.Keys, 0)
+		equal(s, "tokens that wait", status.Backlog.Tokens, 0)
 	}
 	for _, key := range simKeys {
 		s.audit(key)
@@ -290,7 +294,7 @@ func (s *simulation) run(seed uint64) {
 
 // TestSimulation checks that no charge is recorded twice; that each is recorded in the end,
 // unless its call may have been lost; that a replica admits nothing on a key that it has seen
-// spent; and that no call outlasts its bound.
+// spent or locked; and that no call outlasts its bound.
 func TestSimulation(t *testing.T) {
 	captureLog(t)
 	counts := map[string]int{}

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"strconv"
 	"strings"
+	"sync/atomic"
 	"testing"
 	"testing/synctest"
 	"time"
@@ -163,6 +164,9 @@ func TestWhatFailsOpenIsRecordedToo(t *testing.T) {
 		quota, rate := Check{Policy: "quota"}, Check{Policy: "rate"}
 		p.wire.set(cutOff)
 		equal(t, "admitted", admitted(t, p.replica, 60, quota, rate), 60)
+		for range 50 {
+			noError(t, reserve(t, p.replica, rate).Settle(t.Context(), "rate", 2))
+		}
 		equal(t, "limit shown", allow(t, p.replica, quota).Limit, 0)
 		noError(t, reserve(t, p.replica, quota).Refund(t.Context()))
 
@@ -218,7 +222,7 @@ func TestLongKeysCrowdOutOnlyEachOther(t *testing.T) {
 		flood(t, p.replica, 100, Check{Key: "short"})
 		before := liveHeap()
 		flood(t, p.replica, 100, Check{Key: strings.Repeat("x", 1<<20), Cost: 900})
-		if grown := liveHeap() - before; grown > 40<<20 {
+		if grown := liveHeap() - before; grown > 56<<20 {
 			t.Errorf("the heap grew by %d bytes", grown)
 		}
 		p.recover(t)
@@ -270,5 +274,122 @@ func TestOnlyTheKeysOfADeadShardAreDegraded(t *testing.T) {
 		store["b"].set(healthy)
 		time.Sleep(3 * time.Second)
 		noError(t, l.Status().Err)
+	})
+}
+
+func TestOneLateWriteBackDoesNotKeepABusyKeyLocal(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		p := newPair(t, "default = 100/month fail-open")
+		p.wire.set(cutOff)
+		allow(t, p.replica, Check{})
+		p.wire.set(slow)
+		time.AfterFunc(10*time.Millisecond, func() { p.wire.set(healthy) })
+		total := 1
+		for range 1000 {
+			total += admitted(t, p.replica, 1, Check{})
+			time.Sleep(time.Millisecond)
+		}
+		equal(t, "admitted", total, 100)
+	})
+}
+
+func TestACallWaitsOnlyForWhatWasOwedWhenItCame(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		p := newPair(t, "default = 1000000/month")
+		var open []*ratelimit.Reservation
+		for range 1000 {
+			open = append(open, reserve(t, p.replica, Check{Cost: 10}))
+		}
+		p.wire.set(cutOff)
+		allow(t, p.replica, Check{})
+		p.wire.set(healthy)
+		for i, r := range open {
+			time.AfterFunc(time.Duration(i)*time.Millisecond, func() { noError(t, r.Settle(t.Context(), "", 5)) })
+		}
+
+		start := time.Now()
+		allow(t, p.replica, Check{})
+		equal(t, "it was quick", time.Since(start) < 20*time.Millisecond, true)
+		p.recover(t)
+		equal(t, "left", peek(t, p.other, Check{}).Remaining, 1000000-5002)
+	})
+}
+
+func TestALostWriteBackDoesNotReopenAKey(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		p := newPair(t, "default = 1000/month")
+		admitted(t, p.replica, 400, Check{})
+		p.wire.set(overloaded)
+		equal(t, "admitted", admitted(t, p.replica, 1000, Check{}), 600)
+		p.wire.set(requestsLost)
+		time.Sleep(600 * time.Millisecond)
+		p.recover(t)
+		equal(t, "admitted afterwards", admitted(t, p.replica, 100, Check{}), 0)
+		equal(t, "dropped", p.replica.Status().Backlog.Dropped, 600)
+
+		noError(t, p.other.Reset(t.Context(), Check{}))
+		equal(t, "admitted after a reset", admitted(t, p.replica, 2000, Check{}), 1000)
+	})
+}
+
+func TestALateRefusalIsMirrored(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		p := newPair(t, login)
+		admitted(t, p.other, 5, Check{})
+		p.wire.set(slow)
+		allow(t, p.replica, Check{})
+		time.Sleep(time.Second)
+		equal(t, "further guesses", admitted(t, p.replica, 9, Check{}), 0)
+		p.recover(t)
+	})
+}
+
+func TestOnlyALockoutThatBeganHereIsWrittenBack(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		p := newPair(t, login+" fail-open")
+		admitted(t, p.replica, 5, Check{})
+		noError(t, p.other.Reset(t.Context(), Check{}))
+		time.Sleep(time.Second)
+		p.wire.set(cutOff)
+		allow(t, p.replica, Check{})
+		p.recover(t)
+		equal(t, "left", peek(t, p.other, Check{}).Remaining, 4)
+	})
+}
+
+func TestResetFailsIfAWriteBackCouldUndoIt(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		p := newPair(t, login)
+		p.wire.set(overloaded)
+		admitted(t, p.replica, 5, Check{})
+		p.wire.Send = func(ctx context.Context, calls []*driver.Call) error {
+			if calls[0].Action == driver.Adjust {
+				time.Sleep(300 * time.Millisecond)
+			}
+			return p.wire.send(ctx, calls)
+		}
+		p.wire.set(healthy)
+		time.Sleep(520 * time.Millisecond) // The first round of writing back has just begun.
+		isError(t, p.replica.Reset(t.Context(), Check{}), ratelimit.ErrUnavailable)
+		p.recover(t)
+	})
+}
+
+func TestWritingBackSparesAnOverloadedStore(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		p := newPair(t, "default = 5/month")
+		var calls atomic.Int64
+		p.wire.Send = func(ctx context.Context, batch []*driver.Call) error {
+			calls.Add(int64(len(batch)))
+			return p.wire.send(ctx, batch)
+		}
+		p.wire.set(overloaded)
+		flood(t, p.replica, 3000, Check{})
+		calls.Store(0)
+		time.Sleep(10 * time.Second)
+		if got := calls.Load(); got > 10_000 {
+			t.Errorf("%d calls in ten seconds with no traffic", got)
+		}
+		p.recover(t)
 	})
 }

@@ -24,7 +24,8 @@ var (
 	// ErrUnreadable means that a state can't be read, and the call changed nothing.
 	ErrUnreadable = errors.New("stored state can't be read")
 
-	// ErrUnsupported is for an action or an algorithm that is newer than the store.
+	// ErrUnsupported is for an action or an algorithm that is newer than the store. It wraps
+	// errors.ErrUnsupported and isn't the same value, which a store's client may return too.
 	ErrUnsupported = fmt.Errorf("%w", errors.ErrUnsupported)
 )
 

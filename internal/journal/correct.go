@@ -5,101 +5,102 @@ import (
 	"github.com/ratelimit/ratelimit/internal/memory"
 )
 
-// CorrectIfOwed makes a correction here, unless it can go straight to the store. That needs
-// the store to have the charge, and all else that happened to the state. The parcel is nil
-// for a charge that the store made itself.
-func (j *Journal) CorrectIfOwed(op driver.Op, id memory.ID, charge *Parcel) (corrected bool) {
+// CorrectIfOwed makes a correction here and reports true, unless it can go straight to the
+// store. The charge is nil if the store made it. The op's cost may be lowered.
+func (j *Journal) CorrectIfOwed(op *driver.Op, id memory.ID, charge *Charge) (corrected bool) {
 	if charge == nil && j.isEmpty() {
 		return false
 	}
 	j.mu.Lock()
 	defer j.mu.Unlock()
-	storeHasCharge := charge == nil || charge.fate == Stored
-	if storeHasCharge && j.find(id, op.Key) == nil {
-		return false
+
+	if charge != nil {
+		charge = charge.current()
+		if op.Cost < 0 && charge.currentFate() != Stored {
+			j.refundLocalCharge(*op, id, charge)
+			return true
+		}
+		if op.Cost > 0 && charge.failedOpen {
+			j.limitDebt(op, id)
+		}
 	}
 
-	if storeHasCharge || op.Cost > 0 {
-		j.correct(&op, id, Unsent)
-	} else {
-		j.refundParcel(&op, id, charge)
+	// A refund must not overtake a lockout that it would lift. And a key whose write-back has
+	// just failed would only keep its caller waiting.
+	e := j.find(id, op.Key)
+	if e == nil || e.lockout.until == 0 && !e.isResting() {
+		return false
 	}
+	j.correct(*op, id, Unsent)
 	return true
 }
 
 // Correct makes a correction here, after the same one to the store met the given fate. If
-// that is UnderWay, pass the result to [Journal.Resolve] when the reply comes.
-func (j *Journal) Correct(op driver.Op, id memory.ID, fate Fate) *Parcel {
+// that is UnderWay, call the result with the final fate.
+func (j *Journal) Correct(op driver.Op, id memory.ID, fate Fate) (resolve func(Fate)) {
 	j.mu.Lock()
 	defer j.mu.Unlock()
-	return j.correct(&op, id, fate)
+	return j.correct(op, id, fate)
 }
 
-func (j *Journal) correct(op *driver.Op, id memory.ID, fate Fate) *Parcel {
-	j.adjustMirror(op, id)
-	if op.Cost < 0 {
-		return j.noteRefund(op, id, fate)
+func (j *Journal) correct(op driver.Op, id memory.ID, fate Fate) (resolve func(Fate)) {
+	if op.Cost >= 0 {
+		j.adjustMirror(&op, id)
+		charge := j.noteCharge(&op, id, fate)
+		return func(final Fate) { j.Resolve(charge, final) }
 	}
-	return j.noteCharge(op, id, fate)
+
+	e, _ := j.refundMirror(&op, id)
+	r := refundOf(&op)
+	e.sendRefund(r)
+	if fate != UnderWay {
+		e.resolveRefund(r, fate, op.Now)
+	}
+	j.recount(e)
+	j.keepWithinBounds(e, op.Used)
+
+	return func(final Fate) {
+		j.mu.Lock()
+		defer j.mu.Unlock()
+		e.resolveRefund(r, final, j.mirror.Now())
+		j.afterLateReply(e, final)
+	}
 }
 
-// refundParcel refunds a charge that the store isn't known to have.
-func (j *Journal) refundParcel(op *driver.Op, id memory.ID, charge *Parcel) {
-	j.adjustMirror(op, id)
-	e := j.findOrAdd(id, op.Key)
-	e.lockUntil = op.State.LockedUntil
-
-	refund := newRefund(op)
-	switch charge.fate {
-	case Unsent:
-		charge.subtract(refund, op.Now)
-	case UnderWay:
-		charge.followers = append(charge.followers, refund)
-	default:
-		// If the store lacks the charge, its tokens would be another request's. So only
-		// the lockout that it started is taken back.
-		refund.tokens = 0
-		e.refunds = append(e.refunds, refund)
+// refundLocalCharge refunds a charge that the store isn't known to have. If that was
+// abandoned, the store gets no tokens back, since they might be another request's.
+func (j *Journal) refundLocalCharge(op driver.Op, id memory.ID, charge *Charge) {
+	e, liftedLockout := j.refundMirror(&op, id)
+	r := refundOf(&op)
+	if charge.currentFate() == UnderWay {
+		e.follow(charge, r, op.Now)
+	} else {
+		charge.subtract(r, op.Now)
 	}
-	j.noteChange(e, op.Used)
+
+	// The lockout may have reached the store without the charge.
+	if liftedLockout != 0 {
+		e.refunds.add(refund{rule: op.Rule, receipt: driver.Receipt{Cost: op.Receipt.Cost, LockedUntil: liftedLockout}}, op.Now)
+	}
+	j.recount(e)
+	j.keepWithinBounds(e, op.Used)
+}
+
+// refundMirror makes a refund on the mirror. It returns the state's entry, and the end of any
+// lockout that the refund lifted.
+func (j *Journal) refundMirror(op *driver.Op, id memory.ID) (e *entry, liftedLockout int64) {
+	lockedUntil := j.peek(*op, id).State.LockedUntil
+	j.adjustMirror(op, id)
+	e = j.findOrAdd(id, op.Key)
+	if op.State.LockedUntil != 0 {
+		return e, 0
+	}
+	e.lockout = lockout{}
+	return e, lockedUntil
 }
 
 func (j *Journal) adjustMirror(op *driver.Op, id memory.ID) {
 	ops := []driver.Op{*op}
 	j.mirror.Do(driver.Adjust, ops, []memory.ID{id})
 	*op = ops[0]
-}
-
-// Resolve gives a parcel of a late call its final fate.
-func (j *Journal) Resolve(p *Parcel, key string, id memory.ID, fate Fate) {
-	j.mu.Lock()
-	defer j.mu.Unlock()
-	e := j.find(id, key)
-	if e == nil {
-		return // The state was reset meanwhile.
-	}
-	e.settle(p, fate, j.mirror.Now())
-	j.recount(e)
-	if fate == Stored {
-		j.writeBackAtOnce(e)
-	}
-}
-
-// GiveBack refunds an op that the store charged late, for a call that wasn't served. The
-// mirror never had that charge.
-func (j *Journal) GiveBack(charged driver.Op, id memory.ID) {
-	j.mu.Lock()
-	defer j.mu.Unlock()
-	e := j.findOrAdd(id, charged.Key)
-	e.refunds = append(e.refunds, newRefund(new(charged.Correction(0))))
-	j.noteChange(e, charged.Used)
-	j.writeBackAtOnce(e)
-}
-
-// writeBackAtOnce follows a late reply. A store that is too slow to decide can still take
-// a refund, and other processes shouldn't have to wait for that.
-func (j *Journal) writeBackAtOnce(e *entry) {
-	if e.hasParcel(Unsent) {
-		j.attemptFor(e)
-	}
 }

@@ -23,11 +23,14 @@ const (
 
 // FateOf returns the fate of a call that a store ended with err.
 func FateOf(err error) Fate {
+	late, isLate := errors.AsType[*driver.LateError](err)
 	switch {
 	case err == nil:
 		return Stored
-	case LateReplyOf(err) != nil:
+	case isLate && late.Wait != nil:
 		return UnderWay
+	case isLate:
+		return Abandoned
 	case errors.Is(err, driver.ErrNotApplied), errors.Is(err, driver.ErrOverloaded), isHopeless(err):
 		return Unsent
 	default:
@@ -35,12 +38,9 @@ func FateOf(err error) Fate {
 	}
 }
 
-// LateReplyOf returns the reply that err says may still come, or nil.
+// LateReplyOf returns the reply that may still come to a call whose fate is UnderWay.
 func LateReplyOf(err error) *driver.LateError {
 	late, _ := errors.AsType[*driver.LateError](err)
-	if late == nil || late.Wait == nil {
-		return nil
-	}
 	return late
 }
 

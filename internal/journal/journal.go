@@ -3,9 +3,13 @@
 //
 // Nothing is added twice. A charge that may have reached the store is never sent again,
 // and a refund of it waits to hear whether it did.
+//
+// Exported methods take the journal's lock. The others need it to be held, unless they say
+// otherwise.
 package journal
 
 import (
+	"context"
 	"strings"
 	"sync"
 	"sync/atomic"
@@ -15,12 +19,14 @@ import (
 )
 
 // A Journal is what this process owes one shared store. It is safe for concurrent use.
+// In its methods, ids[i] names the state of ops[i].
 type Journal struct {
 	mirror *memory.Mirror
 	store  Store
 
 	// These are read without the lock.
-	keys    atomic.Int64
+	entries atomic.Int64
+	keys    atomic.Int64 // the entries that wait for the store
 	tokens  atomic.Int64
 	dropped atomic.Uint64
 
@@ -28,7 +34,7 @@ type Journal struct {
 	mu        sync.Mutex
 	shortKeys shelf
 	longKeys  shelf
-	ticking   bool // a timer is set for the next round of writing back, or one is under way
+	ticking   bool // a timer is set for the next round of writing back, or one is running
 }
 
 // A Store is where a journal writes back.
@@ -39,22 +45,6 @@ type Store interface {
 	WriteBack(op *driver.Op) error
 	// Dropped is told that the journal has given up some tokens. It must not call the journal.
 	Dropped(why string)
-}
-
-// An entry is what is owed for one state.
-type entry struct {
-	id        memory.ID
-	key       string
-	charges   []*Parcel // oldest first
-	refunds   []*Parcel // of charges that the store has
-	lockUntil int64     // the mirror's lockout after the last local change, or 0
-
-	// These are what the totals hold for the entry.
-	countedTokens int64
-	countedBytes  int
-
-	attempt *attempt // the last one to write it back
-	writing bool     // that attempt is under way, or waits for a late reply
 }
 
 // New returns an empty journal.
@@ -68,10 +58,10 @@ func (j *Journal) Backlog() (keys int, tokens int64, dropped uint64) {
 	return int(j.keys.Load()), j.tokens.Load(), j.dropped.Load()
 }
 
-func (j *Journal) isEmpty() bool { return j.keys.Load() == 0 }
+// isEmpty needs no lock.
+func (j *Journal) isEmpty() bool { return j.entries.Load() == 0 }
 
-// find returns the entry of a state, or nil. It needs the lock to be held, as do all the
-// unexported methods that don't take it.
+// find returns the entry of a state, or nil.
 func (j *Journal) find(id memory.ID, key string) *entry { return j.shelfFor(key).entries[id] }
 
 func (j *Journal) findOrAdd(id memory.ID, key string) *entry {
@@ -80,58 +70,29 @@ func (j *Journal) findOrAdd(id memory.ID, key string) *entry {
 		// The key may be a small part of a large request.
 		e = &entry{id: id, key: strings.Clone(key)}
 		j.shelfFor(key).add(e)
-		j.keys.Add(1)
+		j.entries.Add(1)
 		j.startTicking()
 	}
 	return e
 }
 
-// Record keeps an answer of the shared store in the mirror, along with what is still owed
-// on its state.
-func (j *Journal) Record(answer memory.Answer) {
-	if j.isEmpty() {
-		j.mirror.Record(answer)
-		return
-	}
+// Reset forgets some states in the mirror, and all that is owed on them. It then waits for
+// any of that which is being written back, and would otherwise land after the store's reset.
+func (j *Journal) Reset(ctx context.Context, ops []driver.Op, ids []memory.ID) error {
+	var running []*attempt
 	j.mu.Lock()
-	defer j.mu.Unlock()
-	j.record(answer)
-}
-
-func (j *Journal) record(answer memory.Answer) {
-	e := j.find(answer.ID, answer.Op.Key)
-	if e == nil {
-		j.mirror.Record(answer)
-		return
-	}
-
-	withOwed := *answer.Op
-	for _, s := range e.shipments(withOwed.Now) {
-		adjusted := []driver.Op{s.op}
-		adjusted[0].State = withOwed.State
-		driver.Apply(driver.Adjust, adjusted, withOwed.Now)
-		withOwed.State = adjusted[0].State
-		withOwed.Used = adjusted[0].Used
-	}
-	j.mirror.Record(memory.Answer{
-		Ticket:    answer.Ticket,
-		Action:    answer.Action,
-		Op:        &withOwed,
-		ID:        answer.ID,
-		InRefusal: answer.InRefusal,
-		Partial:   e.hasParcel(UnderWay),
-	})
-}
-
-// Reset forgets some states in the mirror, and all that is owed on them.
-func (j *Journal) Reset(ops []driver.Op, ids []memory.ID) {
-	j.mu.Lock()
-	defer j.mu.Unlock()
 	j.mirror.Do(driver.Reset, ops, ids)
 	for i, id := range ids {
-		if e := j.find(id, ops[i].Key); e != nil {
-			e.abandonParcels()
-			j.recount(e)
+		e := j.find(id, ops[i].Key)
+		if e == nil {
+			continue
 		}
+		if e.writing {
+			running = append(running, e.attempt)
+		}
+		e.void = true
+		j.recount(e)
 	}
+	j.mu.Unlock()
+	return awaitAll(ctx, running)
 }

@@ -2,34 +2,25 @@ package journal
 
 import (
 	"context"
-	"maps"
+	"errors"
 	"slices"
-	"sync"
 	"time"
 
 	"github.com/ratelimit/ratelimit/driver"
 	"github.com/ratelimit/ratelimit/internal/memory"
-	"github.com/ratelimit/ratelimit/internal/weaktimer"
 )
 
-const (
-	// roundInterval is how often everything is written back that can be.
-	roundInterval = 500 * time.Millisecond
-	// A round writes back this many keys at once, so that they share round trips.
-	keysAtOnce = 256
+// retryPause is how long a key is decided locally after an attempt has failed.
+const retryPause = 250 * time.Millisecond
 
-	// retryPause is how long a key is decided locally after an attempt has failed.
-	retryPause = 250 * time.Millisecond
-)
-
-// An attempt is one try at writing back an entry.
+// An attempt is one try at writing back what an entry owed when it began.
 type attempt struct {
 	done    chan struct{} // closed when the fields below are set
 	err     error
 	endedAt time.Time
 }
 
-// end may be called again, which changes nothing. It needs the journal's lock to be held.
+// end may be called again, which changes nothing.
 func (a *attempt) end(err error) {
 	if a.endedAt.IsZero() {
 		a.err = err
@@ -38,23 +29,8 @@ func (a *attempt) end(err error) {
 	}
 }
 
-// CatchUp writes back what is owed on some states. Until that is done, the store would admit
-// what this process knows to be spent.
-func (j *Journal) CatchUp(ctx context.Context, ops []driver.Op, ids []memory.ID) error {
-	if j.isEmpty() {
-		return nil
-	}
-
-	var attempts []*attempt
-	j.mu.Lock()
-	for i, id := range ids {
-		e := j.find(id, ops[i].Key)
-		if e != nil && (e.writing || e.hasParcel(Unsent)) {
-			attempts = append(attempts, j.attemptFor(e))
-		}
-	}
-	j.mu.Unlock()
-
+// awaitAll returns the first error of some attempts. The lock must not be held.
+func awaitAll(ctx context.Context, attempts []*attempt) error {
 	for _, a := range attempts {
 		select {
 		case <-a.done:
@@ -68,10 +44,34 @@ func (j *Journal) CatchUp(ctx context.Context, ops []driver.Op, ids []memory.ID)
 	return nil
 }
 
-// attemptFor starts an attempt, unless one is under way or has just failed.
+// isResting reports whether the last attempt has just failed, or still waits for a late reply.
+func (e *entry) isResting() bool {
+	failed := e.attempt != nil && e.attempt.err != nil
+	return failed && (e.writing || time.Since(e.attempt.endedAt) < retryPause)
+}
+
+// CatchUp writes back what is owed on some states. Until that is done, the store would admit
+// what this process knows to be spent.
+func (j *Journal) CatchUp(ctx context.Context, ops []driver.Op, ids []memory.ID) error {
+	if j.isEmpty() {
+		return nil
+	}
+
+	var attempts []*attempt
+	j.mu.Lock()
+	for i, id := range ids {
+		e := j.find(id, ops[i].Key)
+		if e != nil && (e.writing || e.hasUnsent(j.mirror.Now())) {
+			attempts = append(attempts, j.attemptFor(e))
+		}
+	}
+	j.mu.Unlock()
+	return awaitAll(ctx, attempts)
+}
+
+// attemptFor starts an attempt, unless one is running or the entry is resting.
 func (j *Journal) attemptFor(e *entry) *attempt {
-	justFailed := e.attempt != nil && e.attempt.err != nil && time.Since(e.attempt.endedAt) < retryPause
-	if !e.writing && !justFailed {
+	if !e.writing && !e.isResting() {
 		e.attempt = &attempt{done: make(chan struct{})}
 		e.writing = true
 		go j.writeBack(e)
@@ -79,102 +79,85 @@ func (j *Journal) attemptFor(e *entry) *attempt {
 	return e.attempt
 }
 
-// writeBack takes the lock, and sends an entry's shipments until none is left or one fails.
+// errRepliedLate ends an attempt whose callers have been let go, though the store took it.
+var errRepliedLate = errors.New("the reply was late")
+
+// writeBack runs an entry's attempt. It takes the lock.
 func (j *Journal) writeBack(e *entry) {
 	j.mu.Lock()
 	defer j.mu.Unlock()
-
-	var err error
-	for err == nil {
-		j.recount(e)
-		shipments := e.shipments(j.mirror.Now())
-		if len(shipments) == 0 {
-			break
-		}
-		err = j.ship(e, shipments[0])
-	}
-
-	e.writing = false
-	if isHopeless(err) {
-		j.drop(e, "the store can't take it")
-	}
 	j.recount(e)
+
+	// Charges go first. A refund that went before them might lift a lockout which they
+	// wouldn't bring back.
+	refundsOwed := len(e.refunds)
+	err := j.deliverCharge(e)
+	for ; err == nil && refundsOwed > 0; refundsOwed-- {
+		err = j.deliverRefund(e)
+	}
+
 	e.attempt.end(err)
+	e.writing = false
+	switch {
+	case isHopeless(err):
+		j.drop(e, "the store can't take it")
+	case errors.Is(err, errRepliedLate):
+		e.attempt = nil
+		j.afterLateReply(e, Stored)
+	default:
+		j.recount(e)
+	}
 }
 
-// ship sends one shipment. It lets go of the lock while it waits for the store.
-func (j *Journal) ship(e *entry, s shipment) error {
-	for _, p := range s.parcels {
-		p.fate = UnderWay
+func (j *Journal) deliverCharge(e *entry) error {
+	now := j.mirror.Now()
+	if e.void || !e.hasChargeOp(now) {
+		return nil
 	}
-	ticket := j.mirror.Ticket()
+	op, charge := e.chargeOp(now), e.charge
+	if charge == nil {
+		return j.deliver(e, op, func(Fate) {})
+	}
+	e.charge = nil
+	e.sendCharge(charge)
+	return j.deliver(e, op, func(fate Fate) { j.resolveCharge(charge, fate) })
+}
+
+func (j *Journal) deliverRefund(e *entry) error {
+	if e.void || len(e.refunds) == 0 {
+		return nil
+	}
+	r := e.refunds[0]
+	e.refunds = slices.Delete(e.refunds, 0, 1)
+	e.sendRefund(r)
+	return j.deliver(e, e.refundOp(r), func(fate Fate) { e.resolveRefund(r, fate, j.mirror.Now()) })
+}
+
+// deliver sends one Adjust, and gives its fate to resolve. It lets go of the lock while it
+// waits for the store.
+func (j *Journal) deliver(e *entry, op driver.Op, resolve func(Fate)) error {
+	answer := memory.Answer{Ticket: j.mirror.Ticket(), Action: driver.Adjust, Op: &op, ID: e.id}
 	j.mu.Unlock()
-	err := j.store.WriteBack(&s.op)
+	err := j.store.WriteBack(&op)
 	j.mu.Lock()
 
 	fate := FateOf(err)
-	timely := fate != UnderWay
-	if !timely {
+	if fate == UnderWay {
 		e.attempt.end(err) // Callers have waited long enough.
 		j.mu.Unlock()
-		_, fate, err = AwaitLateReply(LateReplyOf(err))
+		var answered []driver.Op
+		answered, fate, err = AwaitLateReply(LateReplyOf(err))
 		j.mu.Lock()
+		if fate == Stored {
+			op, answer.Late, err = answered[0], true, errRepliedLate
+		}
 	}
 
-	for _, p := range s.parcels {
-		e.settle(p, fate, j.mirror.Now())
-	}
-	if timely && fate == Stored {
-		j.record(memory.Answer{Ticket: ticket, Action: driver.Adjust, Op: &s.op, ID: e.id})
+	resolve(fate)
+	if fate == Stored && !e.void {
+		// Unlike a charge, a lockout does no harm if it arrives twice. So it is sent until it has.
+		e.lockout.delivered = e.lockout.until == op.LockUntil
+		j.record(answer)
 	}
 	return err
-}
-
-func (j *Journal) startTicking() {
-	if !j.ticking {
-		j.ticking = true
-		weaktimer.AfterFunc(roundInterval, j, (*Journal).round)
-	}
-}
-
-// round takes the lock, and writes back every entry whose part of the store is up.
-func (j *Journal) round() {
-	j.mu.Lock()
-	entries := slices.Collect(maps.Values(j.shortKeys.entries))
-	entries = slices.AppendSeq(entries, maps.Values(j.longKeys.entries))
-	j.mu.Unlock()
-
-	turns := make(chan struct{}, keysAtOnce)
-	var wg sync.WaitGroup
-	for _, e := range entries {
-		a := j.attemptIfUp(e)
-		if a == nil {
-			continue
-		}
-		turns <- struct{}{}
-		wg.Go(func() {
-			<-a.done
-			<-turns
-		})
-	}
-	wg.Wait()
-
-	j.mu.Lock()
-	defer j.mu.Unlock()
-	j.ticking = false
-	if !j.isEmpty() {
-		j.startTicking()
-	}
-}
-
-// attemptIfUp takes the lock. It returns nil if the entry can't be written back, or needn't be.
-func (j *Journal) attemptIfUp(e *entry) *attempt {
-	down := j.store.IsDown(e.key)
-	j.mu.Lock()
-	defer j.mu.Unlock()
-	j.recount(e)
-	if down || !e.hasParcel(Unsent) {
-		return nil
-	}
-	return j.attemptFor(e)
 }

@@ -6,6 +6,7 @@ import (
 
 	"github.com/ratelimit/ratelimit/driver"
 	"github.com/ratelimit/ratelimit/internal/meter"
+	"github.com/ratelimit/ratelimit/internal/table"
 )
 
 // A Mirror keeps the states with which a shared store has answered, so that this process
@@ -70,12 +71,17 @@ type Answer struct {
 	InRefusal bool
 	// Partial is set if the state may lack something that the mirror's has.
 	Partial bool
+	// Late is set for an answer that came after its caller had stopped waiting. It is too old
+	// to tell the time by, and may well be partial.
+	Late bool
 }
 
 // Record keeps the state in an answer, unless the mirror has a later one.
 func (m *Mirror) Record(answer Answer) {
 	op, id := answer.Op, answer.ID
-	m.states.clock.follow(op.Now)
+	if !answer.Late {
+		m.states.clock.follow(op.Now)
+	}
 	shard := m.states.shardOf(id)
 	shard.mu.Lock()
 	defer shard.mu.Unlock()
@@ -111,10 +117,13 @@ func (m *Mirror) noteChange(id ID, madeRoom bool) {
 
 // supersedes reports whether the answer is later than the state that the mirror holds.
 func (a *Answer) supersedes(held *meter.State, latest *latestChange) bool {
+	freedMeanwhile := latest.freedID == a.ID && latest.freedTicket > a.Ticket
 	switch {
 	case a.Action == driver.Peek && held.Shape != 0 && held.Shape != a.Op.State.Shape:
-		return false // A Peek shows usage under its own rule, where the store hasn't moved it.
-	case a.Partial:
+		return false // A Peek shows the state as its rule would leave it, but the store saves nothing.
+	case a.Late && freedMeanwhile:
+		return false
+	case a.Late || a.Partial:
 		return a.hasAsMuchAs(held)
 	case latest.ticket <= a.Ticket:
 		return true // Nothing overlapped with it.
@@ -122,7 +131,7 @@ func (a *Answer) supersedes(held *meter.State, latest *latestChange) bool {
 		return a.Op.Now > latest.storeTime
 	case makesRoom(a.Action, a.Op):
 		return true
-	case latest.freedID == a.ID && latest.freedTicket > a.Ticket:
+	case freedMeanwhile:
 		return false
 	default:
 		// The calls of one batch have one time, and each left more spent than the last.
@@ -140,6 +149,18 @@ func (a *Answer) hasAsMuchAs(held *meter.State) bool {
 	}
 	heldNow := *held
 	return answered.Advance(a.Op.Now) >= heldNow.Advance(a.Op.Now)
+}
+
+// Used returns the tokens that a state has in use at the given time.
+func (m *Mirror) Used(id ID, now int64) int64 {
+	shard := m.states.shardOf(id)
+	shard.mu.Lock()
+	defer shard.mu.Unlock()
+	var state meter.State
+	if shard.table.Load(uint64(id), &state) == table.Missing {
+		return 0
+	}
+	return state.Advance(now)
 }
 
 // Do performs a call on the mirror itself, in place of the shared store.

@@ -11,16 +11,16 @@ import (
 // usualCorrections is how many can be made without allocating.
 const usualCorrections = 2
 
-// Correct changes some charges, wherever each is by now. charges[i] is the parcel of a
-// charge that was made without the store, and otherwise nil.
+// Correct changes some charges, wherever each is by now. charges[i] is nil unless
+// that charge was made without the store.
 //
 // What the store can't take now is written back later. So the error is only for a
 // correction that may have been lost on its way.
-func (s *Store) Correct(ctx context.Context, ops []driver.Op, ids []memory.ID, charges []*journal.Parcel) error {
+func (s *Store) Correct(ctx context.Context, ops []driver.Op, ids []memory.ID, charges []*journal.Charge) error {
 	directOps := make([]driver.Op, 0, usualCorrections)
 	directIDs := make([]memory.ID, 0, usualCorrections)
 	for i, id := range ids {
-		if s.journal.CorrectIfOwed(ops[i], id, charges[i]) {
+		if s.journal.CorrectIfOwed(&ops[i], id, charges[i]) {
 			continue
 		}
 		if s.breakers.Outage(ops[i].Key) != nil {
@@ -43,12 +43,12 @@ func (s *Store) adjust(ctx context.Context, ops []driver.Op, ids []memory.ID) er
 		return nil
 	}
 
-	parcels := make([]*journal.Parcel, len(ops))
+	resolvers := make([]func(journal.Fate), len(ops))
 	for i, id := range ids {
-		parcels[i] = s.journal.Correct(ops[i], id, fate)
+		resolvers[i] = s.journal.Correct(ops[i], id, fate)
 	}
 	if fate == journal.UnderWay {
-		go s.resolveCorrections(journal.LateReplyOf(err), clone(ops), clone(ids), parcels)
+		go resolveLate(journal.LateReplyOf(err), resolvers)
 	}
 	if fate == journal.Abandoned {
 		return err
@@ -56,9 +56,9 @@ func (s *Store) adjust(ctx context.Context, ops []driver.Op, ids []memory.ID) er
 	return nil
 }
 
-func (s *Store) resolveCorrections(late *driver.LateError, ops []driver.Op, ids []memory.ID, parcels []*journal.Parcel) {
+func resolveLate(late *driver.LateError, resolvers []func(journal.Fate)) {
 	_, fate, _ := journal.AwaitLateReply(late)
-	for i, id := range ids {
-		s.journal.Resolve(parcels[i], ops[i].Key, id, fate)
+	for _, resolve := range resolvers {
+		resolve(fate)
 	}
 }

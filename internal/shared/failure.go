@@ -14,59 +14,60 @@ import (
 type Failure struct {
 	Err error
 
-	store *Store
-	fate  journal.Fate
+	store  *Store
+	fate   journal.Fate
+	ticket memory.Ticket
 }
 
 // StoreIsUp reports whether the store works, and only couldn't decide this call.
 func (f *Failure) StoreIsUp() bool { return storeIsUp(f.Err) }
 
-// Decide decides the call on the mirror. It returns a parcel for each op, or nil if the
+// Decide decides the call on the mirror. It returns the charge of each op, or nil if the
 // call was refused.
-func (f *Failure) Decide(ops []driver.Op, ids []memory.ID) []*journal.Parcel {
-	parcels := f.store.journal.Take(ops, ids, f.fate)
-	f.followUp(ops, ids, parcels)
-	return parcels
+func (f *Failure) Decide(ops []driver.Op, ids []memory.ID) []*journal.Charge {
+	charges := f.store.journal.Decide(ops, ids, f.fate)
+	f.followUp(ids, charges)
+	return charges
 }
 
-// Admit counts a call that is served without a decision, and returns a parcel for each op.
-func (f *Failure) Admit(ops []driver.Op, ids []memory.ID) []*journal.Parcel {
-	parcels := f.store.journal.Admit(ops, ids, f.fate)
-	f.followUp(ops, ids, parcels)
-	return parcels
+// Admit counts a call that is served without a decision, and returns the charge of each op.
+func (f *Failure) Admit(ops []driver.Op, ids []memory.ID) []*journal.Charge {
+	charges := f.store.journal.Admit(ops, ids, f.fate)
+	f.followUp(ids, charges)
+	return charges
 }
 
 // Refuse is for a call that isn't served.
-func (f *Failure) Refuse(ops []driver.Op, ids []memory.ID) { f.followUp(ops, ids, nil) }
+func (f *Failure) Refuse(ids []memory.ID) { f.followUp(ids, nil) }
 
-func (f *Failure) followUp(ops []driver.Op, ids []memory.ID, parcels []*journal.Parcel) {
+func (f *Failure) followUp(ids []memory.ID, charges []*journal.Charge) {
 	if f.fate == journal.UnderWay {
-		go f.store.reconcile(journal.LateReplyOf(f.Err), clone(ops), clone(ids), parcels)
+		go f.reconcile(slices.Clone(ids), charges)
 	}
 }
 
-// clone is slices.Clone, but lets the compiler see that the original can stay on the stack.
-func clone[T any](original []T) []T {
-	return append(slices.Grow([]T(nil), len(original)), original...)
-}
-
-// reconcile waits for the late reply to a Take, and makes up for each way in which the
-// store decided otherwise than this process did.
-func (s *Store) reconcile(late *driver.LateError, local []driver.Op, ids []memory.ID, parcels []*journal.Parcel) {
-	answered, fate, _ := journal.AwaitLateReply(late)
-	storeRefused := fate == journal.Stored && outcome.Refused(answered)
+// reconcile waits for the late reply, and makes up for each way in which the store decided
+// otherwise than this process did.
+func (f *Failure) reconcile(ids []memory.ID, charges []*journal.Charge) {
+	j := f.store.journal
+	answered, fate, _ := journal.AwaitLateReply(journal.LateReplyOf(f.Err))
+	replied := fate == journal.Stored
+	allowed := replied && !outcome.Refused(answered)
 
 	for i, id := range ids {
-		opFate := fate
-		if storeRefused || fate == journal.Stored && !answered[i].Fits {
-			opFate = journal.Unsent // The store replied, but charged nothing.
+		chargedThere := allowed && answered[i].Fits
+		chargedHere := charges != nil && charges[i] != nil
+		switch {
+		case chargedThere && !chargedHere:
+			j.GiveBack(answered[i], id)
+			continue
+		case chargedHere && replied && !chargedThere:
+			j.Resolve(charges[i], journal.Unsent)
+		case chargedHere:
+			j.Resolve(charges[i], fate)
 		}
-
-		chargedHere := parcels != nil && parcels[i] != nil
-		if chargedHere {
-			s.journal.Resolve(parcels[i], local[i].Key, id, opFate)
-		} else if opFate == journal.Stored {
-			s.journal.GiveBack(answered[i], id)
+		if replied {
+			j.Record(memory.Answer{Ticket: f.ticket, Action: driver.Take, Op: &answered[i], ID: id, Late: true})
 		}
 	}
 }

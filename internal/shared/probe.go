@@ -40,8 +40,7 @@ func (s *Store) probe(key string) error {
 // Ping writes to the store, whatever the breakers say.
 func (s *Store) Ping(ctx context.Context) error {
 	err := s.write(ctx, pingKey)
-	late := journal.LateReplyOf(err)
-	if late == nil {
+	if journal.FateOf(err) != journal.UnderWay {
 		return err
 	}
 
@@ -49,7 +48,7 @@ func (s *Store) Ping(ctx context.Context) error {
 	// shows whether decisions will be in time.
 	replied := make(chan error, 1)
 	go func() {
-		_, lateErr := late.Wait()
+		_, lateErr := journal.LateReplyOf(err).Wait()
 		replied <- lateErr
 	}()
 	select {

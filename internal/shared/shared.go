@@ -52,32 +52,6 @@ func (s *Store) Outage() error { return s.breakers.AnyOutage() }
 // were given up.
 func (s *Store) Backlog() (keys int, tokens int64, dropped uint64) { return s.journal.Backlog() }
 
-// Take has the store decide a call. If it can't, the caller must call one of the Failure's
-// methods. Unless latency is nil, it is set to the time that the store took, if it was asked.
-func (s *Store) Take(ctx context.Context, ops []driver.Op, ids []memory.ID, latency *time.Duration) *Failure {
-	if err := s.checkUsable(ctx, ops); err != nil {
-		return &Failure{Err: err, store: s, fate: journal.Unsent}
-	}
-	if s.mirror.StillRefuses(ops, ids) {
-		return nil
-	}
-	if latency != nil {
-		start := time.Now()
-		defer func() { *latency = time.Since(start) }()
-	}
-
-	if err := s.journal.CatchUp(ctx, ops, ids); err != nil {
-		return &Failure{Err: err, store: s, fate: journal.Unsent}
-	}
-	if err := s.journal.CheckUnconfirmed(ops, ids); err != nil {
-		return &Failure{Err: err, store: s, fate: journal.Unsent}
-	}
-	if err := s.ask(ctx, driver.Take, ops, ids); err != nil {
-		return &Failure{Err: err, store: s, fate: journal.FateOf(err)}
-	}
-	return nil
-}
-
 // Peek reads some states from the store.
 func (s *Store) Peek(ctx context.Context, ops []driver.Op, ids []memory.ID) error {
 	if err := s.checkUsable(ctx, ops); err != nil {
@@ -91,12 +65,12 @@ func (s *Store) Peek(ctx context.Context, ops []driver.Op, ids []memory.ID) erro
 
 // Reset forgets some states in this process, and in the store if that can be reached.
 func (s *Store) Reset(ctx context.Context, ops []driver.Op, ids []memory.ID) error {
-	s.journal.Reset(ops, ids)
+	if err := s.journal.Reset(ctx, ops, ids); err != nil {
+		return err
+	}
 	if err := s.checkUsable(ctx, ops); err != nil {
 		return err
 	}
-	// Nothing is owed any more, but a write-back that is under way must land first.
-	_ = s.journal.CatchUp(ctx, ops, ids)
 	return s.ask(ctx, driver.Reset, ops, ids)
 }
 

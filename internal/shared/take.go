@@ -1,0 +1,56 @@
+package shared
+
+import (
+	"context"
+	"fmt"
+	"time"
+
+	"github.com/ratelimit/ratelimit/driver"
+	"github.com/ratelimit/ratelimit/internal/journal"
+	"github.com/ratelimit/ratelimit/internal/memory"
+	"github.com/ratelimit/ratelimit/internal/outcome"
+)
+
+var errAwaitingReplies = fmt.Errorf("%w: earlier calls on this key still await their replies", driver.ErrOverloaded)
+
+// Take has the store decide a call. If it can't, the caller must call one of the Failure's
+// methods. Unless latency is nil, it is set to the time that the store took, if it was asked.
+func (s *Store) Take(ctx context.Context, ops []driver.Op, ids []memory.ID, latency *time.Duration) *Failure {
+	if err := s.checkUsable(ctx, ops); err != nil {
+		return s.unsent(err)
+	}
+	if s.mirror.StillRefuses(ops, ids) {
+		return nil
+	}
+	if latency != nil {
+		start := time.Now()
+		defer func() { *latency = time.Since(start) }()
+	}
+	if err := s.journal.CatchUp(ctx, ops, ids); err != nil {
+		return s.unsent(err)
+	}
+
+	switch s.journal.CautionFor(ops, ids) {
+	case journal.AwaitsReplies:
+		return s.unsent(errAwaitingReplies)
+	case journal.MayLackCharges:
+		// The mirror's refusal stands, unless the store shows that the key has been reset.
+		if err := s.ask(ctx, driver.Peek, ops, ids); err != nil {
+			return s.unsent(err)
+		}
+		s.mirror.Do(driver.Peek, ops, ids)
+		if outcome.Refused(ops) {
+			return nil
+		}
+	}
+
+	ticket := s.mirror.Ticket()
+	if err := s.ask(ctx, driver.Take, ops, ids); err != nil {
+		return &Failure{Err: err, store: s, fate: journal.FateOf(err), ticket: ticket}
+	}
+	return nil
+}
+
+func (s *Store) unsent(err error) *Failure {
+	return &Failure{Err: err, store: s, fate: journal.Unsent}
+}
