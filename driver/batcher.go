@@ -333,8 +333,12 @@ func (b *Batcher) failWaiting(age time.Duration, err error) {
 	}
 }
 
-// notSentError is for a call that is kept from a server that is silent.
+// notSentError is for a call that is kept from a server that is silent, or that is slow
+// over too many batches. The caller holds b.mu.
 func (b *Batcher) notSentError() error {
+	if !b.serverSilent {
+		return fmt.Errorf("%w: too many batches are late", ErrOverloaded)
+	}
 	return fmt.Errorf("%w: %w", ErrNotApplied, b.timeoutError())
 }
 

@@ -78,3 +78,21 @@ func TestNobodyWaitsLongForAServerThatAnswersButGetsNowhere(t *testing.T) {
 		time.Sleep(time.Second)
 	})
 }
+
+func TestTooManyBatchesOnAServerThatAnswersAreNoOutage(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		b := &Batcher{Send: func(ctx context.Context, _ []*Call) error {
+			for range 30 {
+				time.Sleep(DefaultTimeout / 2)
+				Replied(ctx)
+			}
+			return nil
+		}}
+		lateError(t, takeOneOp(t.Context(), b))
+		lateError(t, takeOneOp(t.Context(), b))
+		if err := takeOneOp(t.Context(), b); !errors.Is(err, ErrOverloaded) {
+			t.Errorf("got %v, want overload", err)
+		}
+		time.Sleep(2 * time.Second)
+	})
+}
