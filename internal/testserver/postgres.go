@@ -3,19 +3,28 @@
 package testserver
 
 import (
+	"crypto/ecdsa"
+	"crypto/elliptic"
+	"crypto/rand"
+	"crypto/x509"
+	"encoding/pem"
 	"os"
 	"os/user"
+	"path/filepath"
 	"strconv"
 	"syscall"
 )
 
 // Postgres starts a new PostgreSQL server, with settings such as "fsync=off". Kill
 // stops it in immediate mode, which is a crash.
+//
+// It offers TLS, with a certificate that nobody has signed. A role named "scram", if the
+// test creates one, must use TLS and give its password.
 func Postgres(t T, settings ...string) *Process {
 	t.Helper()
 	dir := Dir(t)
 	addr := FreeAddr(t)
-	command := []string{"postgres", "-D", "data", "-h", "127.0.0.1", "-p", Port(addr), "-k", ""}
+	command := []string{"postgres", "-D", "data", "-h", "127.0.0.1", "-p", Port(addr), "-k", "", "-c", "ssl=on"}
 	for _, setting := range settings {
 		command = append(command, "-c", setting)
 	}
@@ -36,8 +45,44 @@ func Postgres(t T, settings ...string) *Process {
 		t.Fatalf("initdb: %v\n%s", err, output)
 	}
 
+	certificate, key := selfSignedCertificate(t)
+	p.writeDataFile("server.crt", certificate)
+	p.writeDataFile("server.key", key)
+	p.writeDataFile("pg_hba.conf", postgresAccess)
+
 	p.Start()
 	return p
+}
+
+const postgresAccess = `
+hostssl all scram 127.0.0.1/32 scram-sha-256
+host    all scram 127.0.0.1/32 reject
+host    all all   127.0.0.1/32 trust
+`
+
+// writeDataFile writes a file in PostgreSQL's data folder, which only the server can read.
+func (p *Process) writeDataFile(name, text string) {
+	p.t.Helper()
+	path := WriteFile(p.t, filepath.Join(p.dir, "data"), name, text)
+	if p.user != nil {
+		must(p.t, os.Chown(path, int(p.user.Uid), int(p.user.Gid)))
+	}
+}
+
+// selfSignedCertificate returns a certificate and its key, in PEM.
+func selfSignedCertificate(t T) (certificate, key string) {
+	t.Helper()
+	private, err := ecdsa.GenerateKey(elliptic.P256(), rand.Reader)
+	must(t, err)
+	keyDER, err := x509.MarshalPKCS8PrivateKey(private)
+	must(t, err)
+	template := new(x509.Certificate)
+	certificateDER, err := x509.CreateCertificate(rand.Reader, template, template, private.Public(), private)
+	must(t, err)
+
+	certificate = string(pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: certificateDER}))
+	key = string(pem.EncodeToMemory(&pem.Block{Type: "PRIVATE KEY", Bytes: keyDER}))
+	return certificate, key
 }
 
 func credentialOf(t T, username string) *syscall.Credential {
