@@ -39,9 +39,21 @@ type Store struct {
 	namespace string
 	table     pgx.Identifier
 	sql       statements
+	timing    timing
 	batcher   driver.Batcher
-	nextSweep atomic.Int64     // in Unix nanoseconds; 0 before the first transaction
 	clock     func() time.Time // set by tests, in place of the server's
+
+	// mayPrepare is false for a pool that is set to use no named statements, as some poolers need.
+	mayPrepare bool
+
+	turns        turns
+	holds        holds
+	waitedInVain atomic.Bool  // the last batch gave up waiting for a lock
+	nextSweep    atomic.Int64 // in Unix nanoseconds; 0 before the first transaction
+
+	// answeredAt is when the server last gave the store its rows, or nil during an outage.
+	// It tells a pool that is busy, or slow to connect, from one whose connections hang.
+	answeredAt atomic.Pointer[time.Time]
 }
 
 // An Option configures a [Store].
@@ -53,8 +65,9 @@ func WithTable(name string) Option {
 	return func(s *Store) { s.table = strings.Split(name, ".") }
 }
 
-// WithTimeout sets how long the server may be silent before a call fails. The
-// default is 100 ms.
+// WithTimeout sets how long the server may be silent before a call fails, beyond the half
+// of that time which a statement may spend waiting for a lock. A round trip must fit in it.
+// The default is 100 ms.
 func WithTimeout(timeout time.Duration) Option {
 	return func(s *Store) { s.batcher.Timeout = timeout }
 }
@@ -80,15 +93,21 @@ func New(ctx context.Context, pool *pgxpool.Pool, namespace string, opts ...Opti
 		return nil, fmt.Errorf("pgstore: %w", err)
 	}
 
-	lanes := int(pool.Config().MaxConns) / connsPerLane
+	config := pool.Config()
+	s.mayPrepare = config.ConnConfig.DefaultQueryExecMode == pgx.QueryExecModeCacheStatement
+	s.timing = newTiming(s.batcher.Timeout)
+	s.sql = newStatements(s.table, s.timing)
+	s.holds.stuckAfter = s.timing.retries
+
+	lanes := int(config.MaxConns) / connsPerLane
 	s.batcher.Lanes = max(1, min(lanes, maxLanes))
 	s.batcher.Send = s.transact
 	s.batcher.Digest = func(policy, key string) [16]byte { return driver.Digest(namespace, policy, key) }
-	s.sql = newStatements(s.table, s.batcher.Timeout)
 
-	if err := s.prepareTable(ctx); err != nil {
+	if err := s.setUp(ctx); err != nil {
 		return nil, fmt.Errorf("pgstore: %w", err)
 	}
+	s.answeredAt.Store(new(time.Now()))
 	return s, nil
 }
 
@@ -130,8 +149,17 @@ func (s *Store) Traits() driver.Traits {
 
 // Do implements ratelimit.Store.
 func (s *Store) Do(ctx context.Context, action driver.Action, ops []driver.Op) error {
-	if err := s.batcher.Do(ctx, action, ops); err != nil {
-		return fmt.Errorf("pgstore: %w", err)
+	start := time.Now()
+	err := s.batcher.Do(ctx, action, ops)
+	if errors.Is(err, errRowBusy) {
+		err = s.awaitRows(ctx, action, ops, start)
 	}
-	return nil
+	if err == nil {
+		return nil
+	}
+
+	if meansOutage(err) {
+		s.answeredAt.Store(nil)
+	}
+	return fmt.Errorf("pgstore: %w", err)
 }

@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"runtime"
 	"strings"
+	"sync"
 	"testing"
 	"time"
 
@@ -51,6 +52,27 @@ func TestOnOneServer(t *testing.T) {
 	t.Run("stores that race for new and old rows", srv.testRacingStores)
 	t.Run("waiting for another process's lock is no outage", srv.testWaitingForALock)
 	t.Run("a lost reply never charges twice", srv.testLostReply)
+
+	// These spend their time waiting, so they all run at once, however few cores there are.
+	var wg sync.WaitGroup
+	for name, test := range map[string]func(*testing.T){
+		"a held row costs only its own calls":                       srv.testHeldRow,
+		"a held row far away costs only its own calls":              srv.testHeldRowFarAway,
+		"a locked table is overload":                                srv.testLockedTable,
+		"ten replicas on one row":                                   srv.testContendedRow,
+		"a long key costs only its own caller":                      srv.testLongKey,
+		"a far server is used again after a slow reply":             srv.testSlowReply,
+		"a far server's idle or unprepared connection is no outage": srv.testColdConnection,
+		"a slow connection is kept":                                 srv.testSlowConnection,
+		"a pool that the application holds is overload":             srv.testBusyPool,
+		"a pool that a silent server holds is an outage":            srv.testPoolOnASilentServer,
+		"too many connections are overload":                         srv.testTooManyConnections,
+		"the server's errors say what became of a call":             srv.testServerErrors,
+		"a broken connection says what became of a call":            srv.testBrokenConnection,
+	} {
+		wg.Go(func() { t.Run(name, test) })
+	}
+	wg.Wait()
 }
 
 func TestAMonthlyQuotaSurvivesACrash(t *testing.T) {

@@ -16,10 +16,15 @@ const defaultTable = "ratelimit_state"
 //go:embed schema.sql
 var createSQL string
 
+const (
+	beginSQL  = "BEGIN ISOLATION LEVEL READ COMMITTED" // stricter levels fail where this one waits
+	commitSQL = "COMMIT"
+)
+
 // settingsSQL sets up one transaction. Its two numbers are in milliseconds.
 //
-//   - statement_timeout ends a wait for locks in time for it to be told from a silent
-//     server. lock_timeout is turned off so that the wait ends in no other way.
+//   - statement_timeout ends a wait for locks before it holds other calls up for long.
+//     lock_timeout is turned off so that the wait ends in no other way.
 //   - idle_in_transaction_session_timeout frees the rows of a process that freezes.
 //   - The rest keep a plan that was made while the table was small from scanning it
 //     once it is large.
@@ -38,6 +43,17 @@ const settingsSQL = `SELECT
 const lockSQL = `SELECT array_agg(id), array_agg(state), clock_timestamp()
 	FROM (SELECT id, state FROM ratelimit_state WHERE id = ANY ($1::bytea[]) ORDER BY id FOR UPDATE) AS locked`
 
+// tryLockSQL is lockSQL for rows that may be held: it passes over those. It also lists the
+// rows that exist, each with the transaction that last locked it. Its number, in
+// milliseconds, keeps the inserts that follow from waiting either.
+const tryLockSQL = `SELECT locked.ids, locked.states, clock_timestamp(), existing.ids, existing.holders,
+		set_config('lock_timeout', '%d', true)
+	FROM (SELECT array_agg(id), array_agg(state) FROM (
+			SELECT id, state FROM ratelimit_state WHERE id = ANY ($1::bytea[]) FOR UPDATE SKIP LOCKED) AS free
+		) AS locked (ids, states),
+		(SELECT array_agg(id), array_agg(xmax::text) FROM ratelimit_state WHERE id = ANY ($1::bytea[])
+		) AS existing (ids, holders)`
+
 const insertSQL = `INSERT INTO ratelimit_state (id, state, expires_at, policy, namespace)
 	SELECT *, $5::text FROM unnest($1::bytea[], $2::bytea[], $3::timestamptz[], $4::text[]) AS new (id) ORDER BY id`
 
@@ -54,27 +70,38 @@ type statements struct {
 	create   string
 	settings string
 	lock     string
+	tryLock  string
 	insert   string
 	update   string
 	sweep    string
+
+	// preparedMark is the key under which a connection notes that it has prepared these.
+	preparedMark string
 }
 
-func newStatements(table pgx.Identifier, timeout time.Duration) statements {
+func newStatements(table pgx.Identifier, limits timing) statements {
 	onTable := func(sql string) string {
 		return strings.ReplaceAll(sql, defaultTable, table.Sanitize())
 	}
 
-	// Each is half of the time for which others will wait: the batcher for a reply, and
-	// other processes for the rows. A statement_timeout of 0 would mean none.
-	statementMillis := max(1, timeout.Milliseconds()/2)
-	idleMillis := (maxContendedTimeouts * timeout / 2).Milliseconds()
+	millis := func(limit time.Duration) int64 {
+		return max(1, limit.Milliseconds()) // 0 would mean no limit
+	}
 
 	return statements{
 		create:   onTable(createSQL),
-		settings: fmt.Sprintf(settingsSQL, statementMillis, idleMillis),
+		settings: fmt.Sprintf(settingsSQL, millis(limits.lockWait), millis(limits.idle)),
 		lock:     onTable(lockSQL),
+		tryLock:  onTable(fmt.Sprintf(tryLockSQL, millis(limits.briefWait))),
 		insert:   onTable(insertSQL),
 		update:   onTable(updateSQL),
 		sweep:    onTable(fmt.Sprintf(sweepSQL, rowsPerSweepStep)),
+
+		preparedMark: fmt.Sprint("ratelimit/pgstore ", table.Sanitize(), " ", limits.lockWait),
 	}
+}
+
+// ofTransactions returns the statements that a batch may send together.
+func (s *statements) ofTransactions() []string {
+	return []string{beginSQL, s.settings, s.lock, s.tryLock, s.insert, s.update, commitSQL}
 }

@@ -6,13 +6,28 @@ import (
 	"time"
 
 	"github.com/jackc/pgx/v5"
+	"github.com/jackc/pgx/v5/pgxpool"
 )
 
 var readCommitted = pgx.TxOptions{IsoLevel: pgx.ReadCommitted}
 
+// setUp makes the table ready, and one connection, so that the first call is as quick as any.
+func (s *Store) setUp(ctx context.Context) error {
+	return s.pool.AcquireFunc(ctx, func(pooled *pgxpool.Conn) error {
+		conn := pooled.Conn()
+		if err := s.prepareTable(ctx, conn); err != nil {
+			return err
+		}
+		if !s.needsPreparing(conn) {
+			return nil
+		}
+		return s.prepare(ctx, conn)
+	})
+}
+
 // prepareTable creates the table if it is missing, and checks that the store can use it.
-func (s *Store) prepareTable(ctx context.Context) error {
-	return pgx.BeginTxFunc(ctx, s.pool, readCommitted, func(tx pgx.Tx) error {
+func (s *Store) prepareTable(ctx context.Context, conn *pgx.Conn) error {
+	return pgx.BeginTxFunc(ctx, conn, readCommitted, func(tx pgx.Tx) error {
 		if err := s.createTableIfMissing(ctx, tx); err != nil {
 			return err
 		}
@@ -54,6 +69,7 @@ func (s *Store) tryStatements(ctx context.Context, tx pgx.Tx) error {
 	queries.Queue(insertIfUnique, none.ids, none.states, none.expiries, none.policies, s.namespace)
 	queries.Queue(s.sql.update, none.ids, none.states, none.expiries)
 	queries.Queue(s.sql.sweep)
+	queries.Queue(s.sql.tryLock, none.ids) // last, since it shortens lock_timeout
 	if err := tx.SendBatch(ctx, &queries).Close(); err != nil {
 		return fmt.Errorf("table %s must match schema.sql and allow SELECT, INSERT, UPDATE and DELETE: %w",
 			s.table.Sanitize(), err)

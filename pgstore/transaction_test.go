@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"errors"
 	"fmt"
+	"strings"
 	"sync"
 	"sync/atomic"
 	"testing"
@@ -76,8 +77,28 @@ func (srv sharedServer) testWaitingForALock(t *testing.T) {
 	must(blocker.Exec(ctx, `SELECT FROM contended FOR UPDATE`))
 	_, err := l.Allow(ctx, ratelimit.Check{})
 	equal(t, fmt.Sprint(err, " is overload"), errors.Is(err, driver.ErrOverloaded), true)
-	time.AfterFunc(time.Second, func() { _ = blocker.Rollback(ctx) })
-	equal(t, "remaining after four deadlines", must(l.Allow(ctx, ratelimit.Check{})).Remaining, 0)
+	equal(t, "error", blocker.Rollback(ctx), nil)
+
+	blocker = must(srv.pool.Begin(ctx))
+	must(blocker.Exec(ctx, `SELECT FROM contended FOR UPDATE`))
+	time.AfterFunc(375*time.Millisecond, func() { _ = blocker.Rollback(ctx) })
+	equal(t, "remaining after a wait past the timeout", must(l.Allow(ctx, ratelimit.Check{})).Remaining, 0)
+}
+
+func (srv sharedServer) testLongKey(t *testing.T) {
+	// Keys that travelled would stretch the round trips of every call in their batch.
+	store := newStore(t, newPool(t, testserver.FarAway(t, srv.addr, timeout/10), ""), "long")
+	warmUp(t, store)
+	long := strings.Repeat("\x00\xff", 2<<20)
+	outcomes := atIntervals(40, timeout/20, func(i int) error {
+		if i%4 == 0 {
+			return take(store, long)
+		}
+		return take(store, fmt.Sprint(i))
+	})
+	expectAll(t, "calls", outcomes, decided)
+	equal(t, "used", srv.used(t, "long", long), 10)
+	equal(t, "large rows", count(t, srv.pool, "long WHERE pg_column_size(long) > 200"), 0)
 }
 
 func (srv sharedServer) testLostReply(t *testing.T) {
