@@ -19,6 +19,17 @@ func lateError(t *testing.T, err error) *LateError {
 	return late
 }
 
+// answeringBatcher has a server that answers each step in half a timeout, and ends with err.
+func answeringBatcher(steps int, err error) *Batcher {
+	return &Batcher{Send: func(ctx context.Context, _ []*Call) error {
+		for range steps {
+			time.Sleep(DefaultTimeout / 2)
+			Replied(ctx)
+		}
+		return err
+	}}
+}
+
 func TestALateReplyIsPassedOn(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		b := &Batcher{Send: func(ctx context.Context, calls []*Call) error {
@@ -39,7 +50,7 @@ func TestASilentServerIsGivenFewBatches(t *testing.T) {
 		b, sent := slowBatcher(time.Hour)
 		first := lateError(t, takeOneOp(t.Context(), b))
 		for range b.Lanes {
-			lateError(t, takeOneOp(t.Context(), b))
+			_ = lateError(t, takeOneOp(t.Context(), b))
 		}
 		if err := takeOneOp(t.Context(), b); !errors.Is(err, ErrNotApplied) || sent.Load() != 3 {
 			t.Errorf("got %v, after %d were sent", err, sent.Load())
@@ -49,20 +60,14 @@ func TestASilentServerIsGivenFewBatches(t *testing.T) {
 		if !errors.Is(err, errReplyLost) || time.Since(start) != 2*time.Second {
 			t.Errorf("the wait ended with %v after %v", err, time.Since(start))
 		}
-		lateError(t, takeOneOp(t.Context(), b))
+		_ = lateError(t, takeOneOp(t.Context(), b))
 		time.Sleep(2 * time.Hour)
 	})
 }
 
 func TestNobodyWaitsLongForAServerThatAnswersButGetsNowhere(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		b := &Batcher{Send: func(ctx context.Context, _ []*Call) error {
-			for range 7 {
-				time.Sleep(DefaultTimeout / 2)
-				Replied(ctx)
-			}
-			return ErrOverloaded
-		}}
+		b := answeringBatcher(7, ErrOverloaded)
 		var wg sync.WaitGroup
 		for range 100 {
 			wg.Go(func() {
@@ -81,15 +86,9 @@ func TestNobodyWaitsLongForAServerThatAnswersButGetsNowhere(t *testing.T) {
 
 func TestTooManyBatchesOnAServerThatAnswersAreNoOutage(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		b := &Batcher{Send: func(ctx context.Context, _ []*Call) error {
-			for range 30 {
-				time.Sleep(DefaultTimeout / 2)
-				Replied(ctx)
-			}
-			return nil
-		}}
-		lateError(t, takeOneOp(t.Context(), b))
-		lateError(t, takeOneOp(t.Context(), b))
+		b := answeringBatcher(30, nil)
+		_ = lateError(t, takeOneOp(t.Context(), b))
+		_ = lateError(t, takeOneOp(t.Context(), b))
 		if err := takeOneOp(t.Context(), b); !errors.Is(err, ErrOverloaded) {
 			t.Errorf("got %v, want overload", err)
 		}
