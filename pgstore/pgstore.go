@@ -3,8 +3,9 @@
 //
 //	store, err := pgstore.New(ctx, pool, "my-service")
 //
-// Concurrent calls share a transaction, and the store uses at most two of the
-// pool's connections for them, however hot a key is.
+// Concurrent calls share a transaction. While the server answers in time, the store uses
+// at most two of the pool's connections for them, however hot a key is. A row that another
+// transaction holds fails only the calls that need it.
 package pgstore
 
 import (

@@ -3,6 +3,7 @@ package pgstore
 import (
 	"context"
 	"errors"
+	"fmt"
 	"math/rand/v2"
 	"slices"
 	"time"
@@ -54,12 +55,16 @@ func (s *Store) transact(ctx context.Context, calls []*driver.Call) error {
 	}
 }
 
-// failDecided gives an error to the calls that were part of a commit. The others have
-// errors of their own, which promise more.
+// failDecided fails the calls that were decided in a transaction whose commit went
+// unanswered. Only those that changed a row may have been applied.
 func failDecided(calls []*driver.Call, err error) {
 	for _, call := range calls {
-		if call.Err == nil {
-			call.Err = err
+		if call.Err != nil {
+			continue
+		}
+		call.Err = err
+		if !slices.ContainsFunc(call.Ops, func(op driver.Op) bool { return op.Changed }) {
+			call.Err = fmt.Errorf("%w: %w", driver.ErrNotApplied, err)
 		}
 	}
 }
