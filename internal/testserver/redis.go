@@ -55,13 +55,13 @@ func (p *Process) CLI(args ...string) string {
 // clusterSlots is the number of hash slots in every Redis Cluster.
 const clusterSlots = 16384
 
-// Cluster starts a Redis Cluster of n masters, which share the slots evenly.
-func Cluster(t T, n int) (nodes []*Process, addrs []string) {
+// Cluster starts a Redis Cluster of n masters, which share the slots evenly. Each
+// gets the lines of configuration.
+func Cluster(t T, n int, config ...string) (nodes []*Process, addrs []string) {
 	t.Helper()
-	var busPorts []string // Nodes talk to each other on a second port.
+	var busPorts []string
 	for i := range n {
-		busPort := Port(FreeAddr(t))
-		node := Redis(t, "cluster-enabled yes", "cluster-port "+busPort, "cluster-announce-ip 127.0.0.1")
+		node, busPort := clusterNode(t, config)
 		nodes = append(nodes, node)
 		addrs = append(addrs, node.Addr)
 		busPorts = append(busPorts, busPort)
@@ -79,4 +79,66 @@ func Cluster(t T, n int) (nodes []*Process, addrs []string) {
 		})
 	}
 	return nodes, addrs
+}
+
+// clusterNode starts a node, which talks to the others on a second port.
+func clusterNode(t T, config []string) (node *Process, busPort string) {
+	t.Helper()
+	busPort = Port(FreeAddr(t))
+	own := []string{"cluster-enabled yes", "cluster-port " + busPort, "cluster-announce-ip 127.0.0.1"}
+	return Redis(t, append(own, config...)...), busPort
+}
+
+// ClusterReplica adds a replica of the first of the masters to their cluster.
+func ClusterReplica(t T, masters []*Process, config ...string) *Process {
+	t.Helper()
+	master := masters[0]
+	masterID := master.CLI("CLUSTER", "MYID")
+	replica, busPort := clusterNode(t, config)
+	for _, node := range masters {
+		node.CLI("CLUSTER", "MEET", "127.0.0.1", Port(replica.Addr), busPort)
+	}
+	Eventually(t, startTimeout, "the replica meets its master", func() bool {
+		return strings.Contains(replica.CLI("CLUSTER", "NODES"), masterID)
+	})
+
+	// A replica counts as loading until something has been replicated.
+	master.CLI("CONFIG", "SET", "repl-diskless-sync-delay", "0", "repl-ping-replica-period", "1")
+	replica.CLI("CLUSTER", "REPLICATE", masterID)
+	for _, node := range masters {
+		Eventually(t, startTimeout, "the cluster knows the replica", func() bool {
+			shards := node.CLI("CLUSTER", "SHARDS")
+			return strings.Contains(shards, "replica\n") && !strings.Contains(shards, "loading")
+		})
+	}
+	return replica
+}
+
+// WatchedPair starts a master, its replica, and a [Sentinel] that knows them both.
+func WatchedPair(t T) (master, replica, sentinel *Process) {
+	t.Helper()
+	master = Redis(t, "repl-diskless-sync-delay 0")
+	replica = Redis(t, "replicaof 127.0.0.1 "+Port(master.Addr))
+	Eventually(t, startTimeout, "replication", func() bool {
+		return strings.Contains(replica.CLI("INFO"), "master_link_status:up")
+	})
+	sentinel = Sentinel(t, master)
+	Eventually(t, startTimeout, "the sentinel knows the replica", func() bool {
+		return strings.Contains(sentinel.CLI("SENTINEL", "REPLICAS", "main"), "master-link-status\nok")
+	})
+	return master, replica, sentinel
+}
+
+// Twemproxy starts a proxy that shards keys over n new servers, with more lines of
+// configuration.
+func Twemproxy(t T, n int, config ...string) *Process {
+	t.Helper()
+	dir := Dir(t)
+	addr := FreeAddr(t)
+	config = append(config, "listen: "+addr, "redis: true", "hash: murmur", "servers:")
+	for range n {
+		config = append(config, " - "+Redis(t).Addr+":1")
+	}
+	configPath := WriteFile(t, dir, "proxy.yml", "pool:\n  "+strings.Join(config, "\n  ")+"\n")
+	return Start(t, dir, addr, "nutcracker", "-c", configPath, "-a", "127.0.0.1", "-s", Port(FreeAddr(t)))
 }

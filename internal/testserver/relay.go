@@ -9,12 +9,14 @@ import (
 	"sync/atomic"
 )
 
-// A Relay passes connections on to a server, and can lose what comes back.
+// A Relay passes connections on to a server, and can lose or change what comes back.
 type Relay struct {
 	Addr string
 	// DropReply, if set, is asked about each piece of a reply. If it returns true,
 	// the piece is lost and the connection closed.
 	DropReply atomic.Pointer[func(reply []byte) bool]
+	// EditReply, if set, returns what to pass on in place of each piece of a reply.
+	EditReply atomic.Pointer[func(reply []byte) []byte]
 	// Frozen is write-locked to hold all replies back.
 	Frozen sync.RWMutex
 }
@@ -66,6 +68,9 @@ func (r *Relay) copyReplies(client, server net.Conn) {
 		reply := buffer[:n]
 		if r.drops(reply) {
 			return
+		}
+		if edit := r.EditReply.Load(); edit != nil {
+			reply = (*edit)(reply)
 		}
 
 		// If the client has gone, serve closes the server's connection and the next Read fails.
