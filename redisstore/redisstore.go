@@ -11,7 +11,6 @@ import (
 	"context"
 	"fmt"
 	"reflect"
-	"sync/atomic"
 	"time"
 
 	"github.com/redis/go-redis/v9"
@@ -19,29 +18,14 @@ import (
 	"github.com/ratelimit/ratelimit/driver"
 )
 
-const (
-	// lanes is how many batches may be under way at once.
-	lanes = 2
-
-	// The batcher times a batch, so the client's own timeout only has to end one that
-	// was given up. It is this many times the store's.
-	clientTimeoutFactor = 30
-
-	// maxCrossSlotTries is how often a call is sent, at most, if the server says that
-	// its keys are in different slots.
-	maxCrossSlotTries = 3
-)
-
 // A Store is a ratelimit.Store on Redis. It is safe for concurrent use, and needs
 // no closing: the client stays yours.
 type Store struct {
 	client    redis.UniversalClient
 	namespace string
+	timeout   time.Duration
 	clock     func() time.Time // nil means the server's
-	batcher   driver.Batcher
-
-	// sharded is set if one script can't reach the keys of different callers.
-	sharded atomic.Bool
+	topology  topology
 }
 
 // An Option configures a [Store].
@@ -51,7 +35,7 @@ type Option func(*Store)
 // the client's own options. The default is 100 ms.
 func WithTimeout(timeout time.Duration) Option {
 	require(timeout >= time.Millisecond, "WithTimeout(%v): pass at least time.Millisecond", timeout)
-	return func(s *Store) { s.batcher.Timeout = timeout }
+	return func(s *Store) { s.timeout = timeout }
 }
 
 // WithClock takes the time from now, usually time.Now, for servers that refuse TIME
@@ -69,23 +53,12 @@ func New(client redis.UniversalClient, namespace string, opts ...Option) *Store 
 	err := driver.CheckNamespace(namespace)
 	require(err == nil, "New: %v", err)
 
-	s := &Store{
-		client:    client,
-		namespace: namespace,
-		batcher:   driver.Batcher{Timeout: driver.DefaultTimeout, Lanes: lanes},
-	}
+	s := &Store{client: client, namespace: namespace, timeout: driver.DefaultTimeout}
 	for _, opt := range opts {
 		require(opt != nil, "New: an option is nil; leave it out")
 		opt(s)
 	}
-	s.batcher.Digest = func(_, key string) [16]byte { return driver.Digest(namespace, key) }
-
-	if node, single := client.(*redis.Client); single {
-		s.batcher.Send = s.sender(node.WithTimeout(clientTimeoutFactor * s.batcher.Timeout))
-	} else {
-		s.batcher.Send = s.sender(client)
-		s.sharded.Store(true)
-	}
+	s.topology = newTopology(s)
 	return s
 }
 
@@ -111,43 +84,51 @@ func (s *Store) Traits() driver.Traits {
 		client    redis.UniversalClient
 		namespace string
 	}
-	return driver.Traits{Location: location{client: s.client, namespace: s.namespace}, Now: s.clock}
+	traits := driver.Traits{Location: location{client: s.client, namespace: s.namespace}, Now: s.clock}
+	if _, single := s.topology.(*oneAddress); !single {
+		traits.ShardOf = func(key string) string { return s.topology.serverFor(s.tag(key)).name }
+	}
+	return traits
 }
 
-// Do implements ratelimit.Store. If the action or an algorithm is newer than this
-// module, it sends nothing and returns an error that wraps [driver.ErrUnsupported].
+// Do implements ratelimit.Store. Its errors say what became of the call; see
+// [driver.ErrNotApplied]. If the action or an algorithm is newer than this module, it sends
+// nothing and returns an error that wraps [driver.ErrUnsupported].
 func (s *Store) Do(ctx context.Context, action driver.Action, ops []driver.Op) error {
 	if err := checkScriptKnows(action, ops); err != nil {
 		return fmt.Errorf("redisstore: %w", err)
 	}
-
-	for tries := 1; ; tries++ {
-		err := s.route(ctx, action, ops)
-		if err == nil {
-			return nil
-		}
-		if !redis.HasErrorPrefix(err, "CROSSSLOT") || tries == maxCrossSlotTries {
-			return fmt.Errorf("redisstore: %w", err)
-		}
-		// What looked like one node is a hosted cluster behind one address. The script
-		// didn't run, so it is safe to send the call again.
-		s.sharded.Store(true)
+	if len(ops) == 0 {
+		return nil
 	}
+
+	const usualOps = 2 // this many are copied on the stack
+	tagged := s.appendTagged(make([]driver.Op, 0, usualOps), ops)
+	if err := s.route(ctx, action, tagged); err != nil {
+		untagLateReply(err, ops)
+		return fmt.Errorf("redisstore: %w", err)
+	}
+	untag(ops, tagged)
+	return nil
 }
 
-// route performs a call in one script if it can, and otherwise key by key.
+// route performs a call in one script if that reaches all its keys, and otherwise in parts.
 func (s *Store) route(ctx context.Context, action driver.Action, ops []driver.Op) error {
-	if s.sharded.Load() && hasSeveralKeys(ops) {
-		return s.doByKey(ctx, action, ops)
-	}
-	return s.batcher.Do(ctx, action, ops)
-}
-
-func anyRefuses(ops []driver.Op) bool {
-	for i := range ops {
-		if ops[i].Refuses() {
-			return true
+	if len(ops) > 1 {
+		reach := s.topology.awaitReach(ctx)
+		if !reach.covers(ops) {
+			return s.doInParts(ctx, action, ops, reach)
 		}
 	}
-	return false
+	return s.doInOneScript(ctx, action, ops)
+}
+
+func (s *Store) doInOneScript(ctx context.Context, action driver.Action, ops []driver.Op) error {
+	tag := ops[0].Key
+	server := s.topology.serverFor(tag)
+	err := server.batcher.Do(ctx, action, ops)
+	if err != nil && !callerGaveUp(ctx, err) && !serverIsUp(err) {
+		s.topology.failed(server, tag)
+	}
+	return err
 }

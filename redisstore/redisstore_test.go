@@ -6,7 +6,6 @@ import (
 	"runtime"
 	"strings"
 	"sync"
-	"sync/atomic"
 	"testing"
 	"time"
 
@@ -14,14 +13,12 @@ import (
 
 	"github.com/ratelimit/ratelimit"
 	"github.com/ratelimit/ratelimit/driver"
-	"github.com/ratelimit/ratelimit/internal/storefixture"
 	"github.com/ratelimit/ratelimit/internal/testserver"
 	"github.com/ratelimit/ratelimit/redisstore"
 	"github.com/ratelimit/ratelimit/storetest"
 )
 
 func TestConformance(t *testing.T) {
-	const acl = "limiter on >secret ~TestConformance* +evalsha +eval +get +set +del +time"
 	for name, connect := range map[string]func(*testing.T) redis.UniversalClient{
 		"one node": func(t *testing.T) redis.UniversalClient { return newClient(t, testserver.Redis(t).Addr) },
 		"cluster": func(t *testing.T) redis.UniversalClient {
@@ -36,18 +33,8 @@ func TestConformance(t *testing.T) {
 			_, addrs := testserver.Cluster(t, 1)
 			return newClient(t, addrs[0])
 		},
-		"the documented ACL on a cluster": func(t *testing.T) redis.UniversalClient {
-			nodes, addrs := testserver.Cluster(t, 2)
-			for _, node := range nodes {
-				node.CLI(strings.Fields("ACL SETUSER " + acl + " +cluster|slots +command +asking")...)
-			}
-			options := &redis.ClusterOptions{Addrs: addrs, Username: "limiter", Password: "secret"}
-			return closing(t, redis.NewClusterClient(options))
-		},
-		"the documented ACL": func(t *testing.T) redis.UniversalClient {
-			server := testserver.Redis(t, "user "+acl)
-			options := &redis.Options{Addr: server.Addr, Username: "limiter", Password: "secret"}
-			return closing(t, redis.NewClient(options))
+		"a proxy that ignores hash tags": func(t *testing.T) redis.UniversalClient {
+			return newTwemproxyClient(t, testserver.Twemproxy(t, 2).Addr)
 		},
 	} {
 		t.Run(name, func(t *testing.T) {
@@ -62,58 +49,11 @@ func TestConformance(t *testing.T) {
 	}
 }
 
-func TestARefusalIsRememberedBriefly(t *testing.T) {
-	client := newClient(t, testserver.Redis(t).Addr)
-	ctx := t.Context()
-	counter := new(scriptCounter)
-	client.AddHook(counter)
-	var elapsed atomic.Int64
-	clock := redisstore.WithClock(func() time.Time { return storefixture.Clock().Add(time.Duration(elapsed.Load())) })
-	const policies = "default = 1/hour; other = 9/hour"
-	l := newLimiter(policies, redisstore.New(client, "app", patient, clock))
-	elsewhere := newLimiter(policies, redisstore.New(client, "app", patient, clock))
-	checks := []ratelimit.Check{{}, {Policy: "other", Key: "j"}}
-	allowed := func() bool { return must(l.Allow(ctx, checks...)).Allowed }
-	remember := func() {
-		t.Helper()
-		elapsed.Add(1000)
-		equal(t, "allowed", allowed(), false)
-		before := counter.sent.Load()
-		equal(t, "allowed again", allowed(), false)
-		equal(t, "scripts for a remembered refusal", counter.sent.Load()-before, 0)
-	}
-
-	reservation := must(l.Reserve(ctx, checks...))
-	equal(t, "scripts for a decision", counter.sent.Load(), 1)
-	remember()
-	equal(t, "refund", reservation.Refund(ctx), nil)
-	equal(t, "after a refund", allowed(), true)
-
-	remember()
-	equal(t, "reset", l.Reset(ctx, checks[0]), nil)
-	equal(t, "after Reset", allowed(), true)
-
-	remember()
-	equal(t, "reset", elsewhere.Reset(ctx, checks[0]), nil)
-	elapsed.Add(int64(249 * time.Millisecond))
-	wait := must(l.Allow(ctx, checks...)).RetryAfter
-	equal(t, "the wait, from memory", wait, time.Hour-249*time.Millisecond-time.Microsecond)
-	elapsed.Add(int64(time.Millisecond))
-	equal(t, "250 ms after another process's Reset", allowed(), true)
-
-	remember()
-	equal(t, "reset", elsewhere.Reset(ctx, checks[0]), nil)
-	equal(t, "SetPolicies", l.SetPolicies(l.Policies()), nil)
-	equal(t, "after SetPolicies", allowed(), true)
-}
-
 func TestWhatTheScriptDoesNotKnowIsAnError(t *testing.T) {
 	client := newClient(t, testserver.Redis(t).Addr)
 	ctx := t.Context()
-	counter := new(scriptCounter)
-	client.AddHook(counter)
-	// The clock stands still, so that a refusal stays remembered.
-	store := redisstore.New(client, "app", patient, redisstore.WithClock(storefixture.Clock))
+	counter := countScripts(client)
+	store := redisstore.New(client, "app", patient)
 
 	const newerAction, newerAlgorithm = 200, 200
 	known := &driver.Rule{Name: "known", Algorithm: driver.Monthly, Limit: 1, Cost: 1}
@@ -136,7 +76,6 @@ func TestWhatTheScriptDoesNotKnowIsAnError(t *testing.T) {
 		equal(t, "error", store.Do(ctx, driver.Take, opsFor("refused", known)), nil)
 	}
 	before := counter.sent.Load()
-	equal(t, "a remembered refusal", store.Do(ctx, driver.Take, opsFor("refused", known)), nil)
 	for _, key := range []string{"refused", "fresh"} {
 		fails("action 200", newerAction, opsFor(key, known))
 		for _, action := range []driver.Action{driver.Take, driver.Decline, driver.Peek, driver.Adjust, driver.Reset} {

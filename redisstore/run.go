@@ -2,7 +2,7 @@ package redisstore
 
 import (
 	"context"
-	"time"
+	"fmt"
 
 	"github.com/redis/go-redis/v9"
 
@@ -14,17 +14,19 @@ import (
 const (
 	commandArg  = 0
 	scriptArg   = 1
+	keyCountArg = 2
 	firstKeyArg = 3
 )
-
-// slotMovePause is how long to wait before sending again to a slot that is moving.
-const slotMovePause = time.Millisecond
 
 // A run is one execution of the script.
 type run struct {
 	batch driver.Batch
-	args  []any
-	cmd   noRetryCmd
+	args  []any // the last is left for ready to fill in
+	input []byte
+
+	// These are of the latest round trip.
+	cmd     noRetryCmd
+	payload *payload
 }
 
 // A noRetryCmd is a command that go-redis doesn't send again when its reply is lost,
@@ -33,114 +35,69 @@ type noRetryCmd struct{ *redis.Cmd }
 
 func (noRetryCmd) NoRetry() bool { return true }
 
-// sender returns a Send for the batcher that uses client. Runs can fail apart from each
-// other, so it reports errors call by call.
-func (s *Store) sender(client redis.UniversalClient) func(context.Context, []*driver.Call) error {
-	return func(ctx context.Context, calls []*driver.Call) error {
-		var runs []*run
-		for _, group := range s.groupForScripts(calls) {
-			runs = append(runs, s.newRun(group))
-		}
-		for len(runs) > 0 {
-			execute(ctx, client, runs)
-			runs = finishRuns(ctx, runs)
-		}
-		return nil
-	}
-}
-
-// groupForScripts splits calls into groups whose keys one script can reach.
-func (s *Store) groupForScripts(calls []*driver.Call) [][]*driver.Call {
-	if len(calls) == 1 || !s.sharded.Load() {
-		return [][]*driver.Call{calls}
-	}
-
-	var groups [][]*driver.Call
-	groupByKey := make(map[string]int, len(calls))
-	for _, call := range calls {
-		key := call.Ops[0].Key // doByKey has split any call of several keys
-		i, known := groupByKey[key]
-		if !known {
-			i = len(groups)
-			groupByKey[key] = i
-			groups = append(groups, nil)
-		}
-		groups[i] = append(groups[i], call)
-	}
-	return groups
-}
-
-func (s *Store) newRun(calls []*driver.Call) *run {
+func newRun(store *Store, calls []*driver.Call) *run {
 	r := &run{batch: driver.NewBatch(calls)}
-	rows := r.batch.Rows
+	r.input = store.encodeInput(&r.batch)
 
-	r.args = make([]any, 0, firstKeyArg+len(rows)+1)
-	r.args = append(r.args, "evalsha", scriptHash, len(rows))
-	for i := range rows {
-		r.args = append(r.args, s.key(&rows[i]))
+	keyCount := len(r.batch.Rows)
+	r.args = make([]any, firstKeyArg+keyCount+1)
+	r.args[commandArg] = "evalsha"
+	r.args[scriptArg] = scriptHash
+	r.args[keyCountArg] = keyCount
+
+	keys := r.args[firstKeyArg:]
+	for _, call := range calls {
+		for i, row := range r.batch.RowsOf(call) {
+			if keys[row] == nil {
+				keys[row] = store.key(call.Ops[i].Key, call.Ops[i].Rule.Name)
+			}
+		}
 	}
-	r.args = append(r.args, s.encodeInput(&r.batch))
 	return r
 }
 
-// execute sends the runs in one round trip, and leaves each one's outcome in its cmd.
-func execute(ctx context.Context, client redis.UniversalClient, runs []*run) {
-	for _, r := range runs {
-		r.cmd = noRetryCmd{Cmd: redis.NewCmd(ctx, r.args...)}
-		r.cmd.SetFirstKeyPos(firstKeyArg)
-	}
-
-	if len(runs) == 1 {
-		cmd := runs[0].cmd
-		err := client.Process(ctx, cmd)
-		cmd.SetErr(err)
-		return
-	}
-
-	pipe := client.Pipeline()
-	for _, r := range runs {
-		_ = pipe.Process(ctx, r.cmd) // this only queues it
-	}
-	_, _ = pipe.Exec(ctx) // each command has its own error
+// ready makes the run's command for a round trip.
+func (r *run) ready(ctx context.Context, trip *trip) {
+	r.payload = &payload{trip: trip, run: r}
+	r.args[len(r.args)-1] = r.payload
+	r.cmd = noRetryCmd{Cmd: redis.NewCmd(ctx, r.args...)}
+	r.cmd.SetFirstKeyPos(firstKeyArg)
 }
 
-// finishRuns answers the calls of the executed runs, and returns the runs to send again.
-func finishRuns(ctx context.Context, runs []*run) []*run {
-	again := runs[:0]
-	for _, r := range runs {
-		finished := r.finish(ctx)
-		if !finished {
-			again = append(again, r)
-		}
-	}
-	return again
+// lackedScript reports whether the server didn't know the script by its hash.
+func (r *run) lackedScript() bool {
+	return r.wasRefusedWith("NOSCRIPT") && r.args[commandArg] == "evalsha"
 }
 
-// finish decides or fails the run's calls, and reports true. If the script certainly
-// didn't run and may do so next time, it readies the run for that and reports false.
-func (r *run) finish(ctx context.Context) bool {
-	reply, err := r.cmd.Text()
-	if err == nil {
+// includeScript makes the run send the script's text.
+func (r *run) includeScript() {
+	r.args[commandArg] = "eval"
+	r.args[scriptArg] = script
+}
+
+// metMovingSlot reports whether the run's keys were split between two nodes.
+func (r *run) metMovingSlot() bool { return r.wasRefusedWith("TRYAGAIN") }
+
+func (r *run) wasRefusedWith(prefix string) bool {
+	return r.cmd.Val() == nil && redis.HasErrorPrefix(r.cmd.Err(), prefix)
+}
+
+// finish decides or fails the run's calls.
+func (r *run) finish() {
+	// A reply outranks an error, since go-redis may give a whole pipeline the error of one command.
+	reply, replied := r.cmd.Val().(string)
+	if replied {
 		if err := applyReply(&r.batch, []byte(reply)); err != nil {
 			r.fail(err)
 		}
-		return true
+		return
 	}
 
-	callersAreWaiting := ctx.Err() == nil
-	if callersAreWaiting && redis.HasErrorPrefix(err, "NOSCRIPT") && r.args[commandArg] == "evalsha" {
-		// The server doesn't have the script yet, so send its text.
-		r.args[commandArg] = "eval"
-		r.args[scriptArg] = script
-		return false
+	if err := r.cmd.Err(); err != nil {
+		r.fail(classify(err, r.payload.written.Load()))
+		return
 	}
-	if callersAreWaiting && redis.HasErrorPrefix(err, "TRYAGAIN") {
-		// The keys are split between two nodes while their slot moves.
-		time.Sleep(slotMovePause)
-		return false
-	}
-	r.fail(err)
-	return true
+	r.fail(fmt.Errorf("the script's reply is of type %T, not a string", r.cmd.Val()))
 }
 
 func (r *run) fail(err error) {

@@ -4,17 +4,17 @@ import (
 	"crypto/sha1"
 	_ "embed"
 	"encoding/binary"
-	"encoding/hex"
 	"errors"
 	"fmt"
 	"math"
+	"slices"
 	"time"
 
 	"github.com/ratelimit/ratelimit/driver"
 )
 
-// This file is the Go side of script.lua: the keys and the input that the script is
-// given, and its reply. The top of script.lua describes both layouts.
+// This file is the Go side of script.lua: the input that the script is given, and its
+// reply. The top of script.lua describes both layouts.
 
 //go:embed script.lua
 var script string
@@ -46,6 +46,10 @@ const (
 	replyStateSize  = 42
 	replyNoState    = 0   // one byte in place of a state
 	replyUnreadable = '?' // one byte in place of a state
+	replyFull       = "!" // after the states, if the server had no room for the changes
+
+	// errorUnchanged ends the text of an error that the script met before its first write.
+	errorUnchanged = "; nothing was changed"
 )
 
 // A key outlives its state by this much, so that it never goes early: Redis
@@ -100,19 +104,6 @@ func checkScriptKnows(action driver.Action, ops []driver.Op) error {
 		}
 	}
 	return nil
-}
-
-// key returns "namespace:{digest}:policy", which is part of the stored format. The
-// braces put one caller's policies in one slot.
-func (s *Store) key(row *driver.Row) string {
-	const usualSize = 128 // a key of up to this size is built on the stack
-	key := make([]byte, 0, usualSize)
-	key = append(key, s.namespace...)
-	key = append(key, ":{"...)
-	key = hex.AppendEncode(key, row.Digest[:])
-	key = append(key, "}:"...)
-	key = append(key, row.Policy...)
-	return string(key)
 }
 
 // encodeInput writes the script's one argument, a list of doubles.
@@ -230,6 +221,44 @@ func applyReply(batch *driver.Batch, reply []byte) error {
 		}
 	}
 
-	batch.Apply(nowMicros * int64(time.Microsecond))
+	now := nowMicros * int64(time.Microsecond)
+	if string(rest) == replyFull {
+		applyWithoutSaving(batch, now)
+	} else {
+		batch.Apply(now)
+	}
 	return nil
+}
+
+// applyWithoutSaving answers the calls of a batch that a full server only read. A spent key
+// is still refused, and the calls that need a write fail.
+func applyWithoutSaving(batch *driver.Batch, now int64) {
+	stored := slices.Clone(batch.Rows)
+	for i, call := range batch.Calls {
+		alone := *batch
+		alone.Calls = batch.Calls[i : i+1]
+		alone.Apply(now)
+		for _, row := range batch.RowsOf(call) {
+			batch.Rows[row] = stored[row]
+		}
+
+		refused := call.Action == driver.Take && anyRefuses(call.Ops)
+		if call.Err == nil && !refused && !onlyAsks(call.Action) {
+			call.Err = errFull
+		}
+	}
+}
+
+// onlyAsks reports whether the action never charges or frees anything.
+func onlyAsks(action driver.Action) bool {
+	return action == driver.Peek || action == driver.Decline
+}
+
+func anyRefuses(ops []driver.Op) bool {
+	for i := range ops {
+		if ops[i].Refuses() {
+			return true
+		}
+	}
+	return false
 }

@@ -13,7 +13,8 @@
 --       if the action is ADJUST, the receipt (cost, counts until, locked until), and lock until
 --
 -- The reply is the time, in 8 big-endian bytes, and then each key's old value: a stored
--- state, or NO_STATE, or UNREADABLE.
+-- state, or NO_STATE, or UNREADABLE. FULL follows if the server had no room for the changes,
+-- and then none were made. An error ends with UNCHANGED if that is certain.
 --
 -- Redis runs all of this text for each batch, so every function definition, table and
 -- look-up of a global costs time on each run. So does each outer local that a function
@@ -26,6 +27,8 @@ local ADJUST = 3
 local RESET = 4
 local NO_STATE = '\0'
 local UNREADABLE = '?'
+local FULL = '!'
+local UNCHANGED = '; nothing was changed'
 
 -- Format: these are stored, so they never change. They must match package driver and
 -- script.go, and docs/stores.md describes the layout.
@@ -44,7 +47,12 @@ local MAX_SPAN = 36525 * DAY
 local MAX_SPENT = 2 ^ 43
 
 local floor, min, max = math.floor, math.min, math.max
-local pack, unpack = struct.pack, struct.unpack
+
+-- Some servers that speak Redis's protocol lack this library, or pack every integer in 32 bits.
+local has_struct, pack, unpack = pcall(function() return struct.pack, struct.unpack end)
+if not has_struct or #pack('>I5', 0) ~= 5 then
+  return { err = "ERR this server can't run the script: its Lua lacks Redis's struct library" .. UNCHANGED }
+end
 
 -- Arithmetic ------------------------------------------------------------------------
 
@@ -405,7 +413,10 @@ local moves -- set by the first op that needs it
 local input = ARGV[1]
 local now, grace_millis, position = unpack('<dd', input)
 if now == 0 then
-  local time = redis.call('TIME')
+  local time = redis.pcall('TIME')
+  if time.err then
+    return { err = time.err .. '; the script needs TIME, so allow it or use redisstore.WithClock' .. UNCHANGED }
+  end
   now = time[1] * 1e6 + time[2]
 end
 
@@ -417,7 +428,7 @@ for i = 1, #KEYS do
   -- A key of another type is merely unreadable. Any other error ends the script.
   local value = redis.pcall('GET', KEYS[i])
   if type(value) == 'table' and not value.err:find('^WRONGTYPE') then
-    return value
+    return { err = value.err .. UNCHANGED }
   end
 
   if value then
@@ -622,6 +633,19 @@ end
 
 -- Step 3: save the states that changed ----------------------------------------------
 
+local wrote = false
+
+-- failure returns the script's result when the server refuses a write.
+local function failure(err)
+  if wrote then
+    return { err = 'ERR only some states were saved: ' .. err }
+  end
+  if err:find('OOM command not allowed', 1, true) then
+    return table.concat(reply) .. FULL
+  end
+  return { err = err .. UNCHANGED }
+end
+
 -- A script doesn't roll back, so nothing is written until all is decided.
 for i = 1, #KEYS do
   local s = states[i]
@@ -632,7 +656,11 @@ for i = 1, #KEYS do
       local value = pack(STATE_LAYOUT,
         VERSION, s.algorithm, s.tokens, s.period, s.time, NO_NANOS, s.spent, s.extra, s.lock, NO_NANOS)
       local life_millis = floor(life / 1000) + grace_millis
-      redis.call('SET', KEYS[i], value, 'PX', string.format('%d', life_millis))
+      local result = redis.pcall('SET', KEYS[i], value, 'PX', string.format('%d', life_millis))
+      if result.err then
+        return failure(result.err)
+      end
+      wrote = true
       s.changed = false
     end
   end
@@ -643,7 +671,11 @@ end
 for i = 1, #KEYS do
   local s = states[i]
   if s and s.changed then
-    redis.call('DEL', KEYS[i])
+    local result = redis.pcall('DEL', KEYS[i])
+    if type(result) == 'table' then
+      return failure(result.err)
+    end
+    wrote = true
   end
 end
 

@@ -22,8 +22,7 @@ const clusterSlots = 16384
 
 func TestConcurrentCallsTravelTogether(t *testing.T) {
 	client := newClient(t, testserver.Redis(t).Addr)
-	counter := new(scriptCounter)
-	client.AddHook(counter)
+	counter := countScripts(client)
 	l := newLimiter("default = 100/hour", redisstore.New(client, "app", patient))
 	var wg sync.WaitGroup
 	var admitted atomic.Int64

@@ -1,132 +1,126 @@
 package redisstore
 
 import (
-	"cmp"
 	"context"
+	"fmt"
 	"slices"
 	"sync"
 
 	"github.com/ratelimit/ratelimit/driver"
 )
 
-// A part is the ops of a call that share a key, and so a slot.
+// A split is a call whose keys no one script reaches. Its parts are sent apart, but its
+// error still speaks for the whole call.
+type split struct {
+	store *Store
+	parts []*part
+	size  int // how many ops the call has
+}
+
+// A part is the ops of a call that share a script.
 type part struct {
 	ops     []driver.Op
 	indexes []int // where each op is in the call
+	err     error // of the latest attempt
 }
 
-func hasSeveralKeys(ops []driver.Op) bool {
-	for i := 1; i < len(ops); i++ {
-		if ops[i].Key != ops[0].Key {
-			return true
-		}
-	}
-	return false
-}
-
-// doByKey performs a call whose keys may be on different nodes, with a script for each.
-func (s *Store) doByKey(ctx context.Context, action driver.Action, ops []driver.Op) error {
-	parts := splitByKey(ops)
+// doInParts performs a call with a script for each group of its ops.
+func (s *Store) doInParts(ctx context.Context, action driver.Action, ops []driver.Op, reach reach) error {
+	call := s.newSplit(slices.Clone(ops), reach)
 
 	var err error
 	if action == driver.Take {
-		err = s.takeParts(ctx, parts)
+		err = call.take(ctx)
+	} else if onlyAsks(action) {
+		err = call.ask(ctx, action, call.parts)
 	} else {
-		err = s.doParts(ctx, action, parts)
+		err = call.change(ctx, action)
+	}
+	if err != nil {
+		return err
+	}
+	copy(ops, call.answers())
+	return nil
+}
+
+func (s *Store) newSplit(ops []driver.Op, reach reach) *split {
+	indexes := make([]int, len(ops))
+	for i := range indexes {
+		indexes[i] = i
 	}
 
-	for _, p := range parts {
+	call := &split{store: s, size: len(ops)}
+	for _, together := range partition(indexes, func(i int) group { return reach.groupOf(&ops[i]) }) {
+		p := &part{indexes: together}
+		for _, i := range together {
+			p.ops = append(p.ops, ops[i])
+		}
+		call.parts = append(call.parts, p)
+	}
+	return call
+}
+
+// answers returns the parts' ops in the call's order.
+func (c *split) answers() []driver.Op {
+	ops := make([]driver.Op, c.size)
+	for _, p := range c.parts {
 		for i, index := range p.indexes {
 			ops[index] = p.ops[i]
 		}
 	}
-	return err
+	return ops
 }
 
-func splitByKey(ops []driver.Op) []part {
-	var parts []part
-	for index, op := range ops {
-		i := slices.IndexFunc(parts, func(p part) bool { return p.ops[0].Key == op.Key })
-		if i < 0 {
-			i = len(parts)
-			parts = append(parts, part{})
-		}
-		parts[i].ops = append(parts[i].ops, op)
-		parts[i].indexes = append(parts[i].indexes, index)
-	}
-	return parts
-}
-
-// doParts performs the action on all parts at once, so that they share a round trip.
-func (s *Store) doParts(ctx context.Context, action driver.Action, parts []part) error {
-	errs := make([]error, len(parts))
+// sendAll sends the parts at once, so that they share a round trip and a timeout.
+func (c *split) sendAll(ctx context.Context, action driver.Action, parts []*part) {
 	var wg sync.WaitGroup
-	for i, p := range parts {
-		wg.Go(func() { errs[i] = s.batcher.Do(ctx, action, p.ops) })
+	for _, p := range parts {
+		wg.Go(func() { p.err = c.store.doInOneScript(ctx, action, p.ops) })
 	}
 	wg.Wait()
-	return cmp.Or(errs...)
 }
 
-// takeParts charges every part or none. It charges them in turn and gives back on a
-// refusal, which can refuse too much for a moment, but never admits too much.
-func (s *Store) takeParts(ctx context.Context, parts []part) error {
-	charged, err := s.takeUntilRefused(ctx, parts)
-	if charged == len(parts) {
-		return nil
+// firstError returns the error of the first part that has one.
+func firstError(parts []*part) error {
+	for _, p := range parts {
+		if p.err != nil {
+			return p.err
+		}
 	}
-	if err == nil {
-		// One part refused. Those after it still need an answer, but no charge.
-		err = s.doParts(ctx, driver.Decline, parts[charged+1:])
-	}
-
-	if charged == 0 {
-		return err
-	}
-	if err != nil {
-		go s.giveBack(parts[:charged]) // the caller has waited long enough
-		return err
-	}
-	s.giveBack(parts[:charged])
 	return nil
 }
 
-// takeUntilRefused charges parts until one refuses or fails, and returns how many it charged.
-func (s *Store) takeUntilRefused(ctx context.Context, parts []part) (charged int, err error) {
-	for i, p := range parts {
-		if err := ctx.Err(); err != nil {
-			return i, err
-		}
-		// A charge that has set out is seen through, or we couldn't know what to give back.
-		if err := s.batcher.Do(context.WithoutCancel(ctx), driver.Take, p.ops); err != nil {
-			return i, err
-		}
-		if anyRefuses(p.ops) {
-			return i, nil
-		}
+// ask performs an action that charges nothing, so that no failure leaves anything behind.
+func (c *split) ask(ctx context.Context, action driver.Action, parts []*part) error {
+	c.sendAll(ctx, action, parts)
+	err := firstError(parts)
+	if late, isLate := asLate(err); isLate {
+		err = late.Err
 	}
-	return len(parts), nil
+	if err == nil || changedNothing(err) || callerGaveUp(ctx, err) {
+		return err
+	}
+	return fmt.Errorf("%w: %w", driver.ErrNotApplied, err)
 }
 
-// giveBack undoes Takes. If that fails, the charges stand, which is the safe side.
-func (s *Store) giveBack(parts []part) {
-	var wg sync.WaitGroup
-	for _, p := range parts {
-		refunds := p.refunds()
-		if len(refunds) > 0 {
-			wg.Go(func() { _ = s.batcher.Do(context.Background(), driver.Adjust, refunds) })
-		}
+// change performs an Adjust or a Reset. These can't be undone, so if only some parts were
+// applied, it goes on with the others.
+func (c *split) change(ctx context.Context, action driver.Action) error {
+	c.sendAll(ctx, action, c.parts)
+	cause := firstError(c.parts)
+	if cause == nil || noneChanged(c.parts) {
+		return cause
 	}
-	wg.Wait()
+
+	return c.finishLater(ctx, cause, func() error {
+		awaitLateReplies(c.parts)
+		if noneChanged(c.parts) {
+			return firstError(c.parts)
+		}
+		return c.insist(action, c.parts)
+	})
 }
 
-// refunds returns the ops that undo the part's Take.
-func (p part) refunds() []driver.Op {
-	var refunds []driver.Op
-	for i := range p.ops {
-		if p.ops[i].Fits { // a dry run that didn't fit wasn't charged
-			refunds = append(refunds, p.ops[i].Correction(0))
-		}
-	}
-	return refunds
+func noneChanged(parts []*part) bool {
+	return !slices.ContainsFunc(parts, func(p *part) bool { return !changedNothing(p.err) })
 }

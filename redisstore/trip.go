@@ -1,0 +1,139 @@
+package redisstore
+
+import (
+	"context"
+	"sync/atomic"
+	"time"
+)
+
+// timeoutsToConnect is how long a trip may wait for a new connection. It is less than the
+// batcher waits for a late reply, so that the limiter still learns that nothing was sent.
+const timeoutsToConnect = 15
+
+// A trip takes some runs to a server and brings their replies back. Until one of them is
+// written to a connection it can be called off, and then none ever is.
+type trip struct {
+	server    *server
+	runs      []*run
+	pipelined bool
+
+	state  atomic.Int32
+	cancel context.CancelCauseFunc // of the commands' context
+	done   chan struct{}           // closed when go-redis has returned
+}
+
+// The states of a trip. It leaves the first at most once.
+const (
+	tripWaiting int32 = iota
+	tripWritten
+	tripCalledOff
+)
+
+// roundTrip sends the runs together, and leaves each one's outcome in its cmd. It returns an
+// error instead if it got no connection, and then the runs are never sent.
+func (s *server) roundTrip(ctx context.Context, runs []*run) error {
+	t := &trip{server: s, runs: runs, done: make(chan struct{})}
+	ctx, t.cancel = context.WithCancelCause(ctx)
+	defer t.cancel(nil)
+	for _, r := range runs {
+		r.ready(ctx, t)
+	}
+
+	// A pipeline costs a little more, but has connections of its own.
+	single, pipeline := s.pool.supplies()
+	t.pipelined = len(runs) > 1 || single == mustWait
+	warm := t.pick(single, pipeline) == hasIdle && s.overdueTrips.Load() == 0
+
+	timer := time.AfterFunc(s.patience(), t.watch)
+	defer timer.Stop()
+	if warm {
+		t.execute(ctx)
+	} else {
+		// go-redis can't be interrupted while it greets a silent server, so it may have to be
+		// left behind. The goroutine would make every warm trip of a lone caller much dearer.
+		go t.execute(ctx)
+		t.awaitEnd(ctx)
+	}
+
+	if t.state.Load() == tripCalledOff {
+		<-ctx.Done()
+		return context.Cause(ctx)
+	}
+	return nil
+}
+
+// pick returns the supply of the connections that the trip uses.
+func (t *trip) pick(single, pipeline supply) supply {
+	if t.pipelined {
+		return pipeline
+	}
+	return single
+}
+
+func (t *trip) execute(ctx context.Context) {
+	defer close(t.done)
+	err := t.send(ctx)
+
+	// go-redis leaves commands with no outcome of their own if it fails before it sends any.
+	for _, r := range t.runs {
+		if r.cmd.Val() == nil && r.cmd.Err() == nil {
+			r.cmd.SetErr(err)
+		}
+	}
+}
+
+func (t *trip) send(ctx context.Context) error {
+	if !t.pipelined {
+		return t.server.client.Process(ctx, t.runs[0].cmd)
+	}
+	pipe := t.server.client.Pipeline()
+	for _, r := range t.runs {
+		_ = pipe.Process(ctx, r.cmd) // this only queues it
+	}
+	_, err := pipe.Exec(ctx)
+	return err
+}
+
+// awaitEnd waits until go-redis has returned, or the trip is called off.
+func (t *trip) awaitEnd(ctx context.Context) {
+	select {
+	case <-t.done:
+	case <-ctx.Done():
+		if t.state.Load() != tripCalledOff {
+			<-t.done
+		}
+	}
+}
+
+// watch takes over a trip that has used up the server's patience.
+func (t *trip) watch() {
+	s := t.server
+
+	// A silent server fills the pool too, but that is an outage.
+	if t.pick(s.pool.supplies()) == mustWait && s.overdueTrips.Load() == 0 {
+		t.callOff(errPoolBusy)
+	}
+	if closesWithin(t.done, s.store.timeout-s.patience()) {
+		return
+	}
+
+	s.overdueTrips.Add(1)
+	defer s.overdueTrips.Add(-1)
+	if !closesWithin(t.done, (timeoutsToConnect-1)*s.store.timeout) {
+		t.callOff(errNoConnection)
+		<-t.done
+	}
+}
+
+// callOff ends the trip for that reason, unless it has been written.
+func (t *trip) callOff(reason error) {
+	if t.state.CompareAndSwap(tripWaiting, tripCalledOff) {
+		t.cancel(reason)
+	}
+}
+
+// markWritten reports whether the trip may be written, and after that it can't be called off.
+func (t *trip) markWritten() bool {
+	t.state.CompareAndSwap(tripWaiting, tripWritten)
+	return t.state.Load() == tripWritten
+}
