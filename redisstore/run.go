@@ -1,7 +1,6 @@
 package redisstore
 
 import (
-	"context"
 	"fmt"
 
 	"github.com/redis/go-redis/v9"
@@ -57,10 +56,10 @@ func newRun(store *Store, calls []*driver.Call) *run {
 }
 
 // ready makes the run's command for a round trip.
-func (r *run) ready(ctx context.Context, trip *trip) {
+func (r *run) ready(trip *trip) {
 	r.payload = &payload{trip: trip, run: r}
 	r.args[len(r.args)-1] = r.payload
-	r.cmd = noRetryCmd{Cmd: redis.NewCmd(ctx, r.args...)}
+	r.cmd = noRetryCmd{Cmd: redis.NewCmd(trip.ctx, r.args...)}
 	r.cmd.SetFirstKeyPos(firstKeyArg)
 }
 

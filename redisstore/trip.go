@@ -4,6 +4,8 @@ import (
 	"context"
 	"sync/atomic"
 	"time"
+
+	"github.com/ratelimit/ratelimit/driver"
 )
 
 // timeoutsToConnect is how long a trip may wait for a new connection. It is less than the
@@ -16,10 +18,12 @@ type trip struct {
 	server    *server
 	runs      []*run
 	pipelined bool
+	warm      bool // a connection is probably ready for it
 
+	ctx    context.Context // of its commands
+	cancel context.CancelCauseFunc
 	state  atomic.Int32
-	cancel context.CancelCauseFunc // of the commands' context
-	done   chan struct{}           // closed when go-redis has returned
+	done   chan struct{} // closed when go-redis has returned
 }
 
 // The states of a trip. It leaves the first at most once.
@@ -33,31 +37,31 @@ const (
 // error instead if it got no connection, and then the runs are never sent.
 func (s *server) roundTrip(ctx context.Context, runs []*run) error {
 	t := &trip{server: s, runs: runs, done: make(chan struct{})}
-	ctx, t.cancel = context.WithCancelCause(ctx)
+	t.ctx, t.cancel = context.WithCancelCause(ctx)
 	defer t.cancel(nil)
 	for _, r := range runs {
-		r.ready(ctx, t)
+		r.ready(t)
 	}
 
 	// A pipeline costs a little more, but has connections of its own.
 	single, pipeline := s.pool.supplies()
 	t.pipelined = len(runs) > 1 || single == mustWait
-	warm := t.pick(single, pipeline) == hasIdle && s.overdueTrips.Load() == 0
+	t.warm = t.pick(single, pipeline) == hasIdle && s.overdueTrips.Load() == 0
 
 	timer := time.AfterFunc(s.patience(), t.watch)
 	defer timer.Stop()
-	if warm {
-		t.execute(ctx)
+	if t.warm {
+		t.execute()
 	} else {
 		// go-redis can't be interrupted while it greets a silent server, so it may have to be
 		// left behind. The goroutine would make every warm trip of a lone caller much dearer.
-		go t.execute(ctx)
-		t.awaitEnd(ctx)
+		go t.execute()
+		t.awaitEnd()
 	}
 
 	if t.state.Load() == tripCalledOff {
-		<-ctx.Done()
-		return context.Cause(ctx)
+		<-t.ctx.Done()
+		return context.Cause(t.ctx)
 	}
 	return nil
 }
@@ -70,9 +74,9 @@ func (t *trip) pick(single, pipeline supply) supply {
 	return single
 }
 
-func (t *trip) execute(ctx context.Context) {
+func (t *trip) execute() {
 	defer close(t.done)
-	err := t.send(ctx)
+	err := t.send()
 
 	// go-redis leaves commands with no outcome of their own if it fails before it sends any.
 	for _, r := range t.runs {
@@ -82,23 +86,23 @@ func (t *trip) execute(ctx context.Context) {
 	}
 }
 
-func (t *trip) send(ctx context.Context) error {
+func (t *trip) send() error {
 	if !t.pipelined {
-		return t.server.client.Process(ctx, t.runs[0].cmd)
+		return t.server.client.Process(t.ctx, t.runs[0].cmd)
 	}
 	pipe := t.server.client.Pipeline()
 	for _, r := range t.runs {
-		_ = pipe.Process(ctx, r.cmd) // this only queues it
+		_ = pipe.Process(t.ctx, r.cmd) // this only queues it
 	}
-	_, err := pipe.Exec(ctx)
+	_, err := pipe.Exec(t.ctx)
 	return err
 }
 
 // awaitEnd waits until go-redis has returned, or the trip is called off.
-func (t *trip) awaitEnd(ctx context.Context) {
+func (t *trip) awaitEnd() {
 	select {
 	case <-t.done:
-	case <-ctx.Done():
+	case <-t.ctx.Done():
 		if t.state.Load() != tripCalledOff {
 			<-t.done
 		}
@@ -134,6 +138,9 @@ func (t *trip) callOff(reason error) {
 
 // markWritten reports whether the trip may be written, and after that it can't be called off.
 func (t *trip) markWritten() bool {
-	t.state.CompareAndSwap(tripWaiting, tripWritten)
+	first := t.state.CompareAndSwap(tripWaiting, tripWritten)
+	if first && !t.warm {
+		driver.Replied(t.ctx) // it has answered the greeting, so the command gets a whole timeout
+	}
 	return t.state.Load() == tripWritten
 }
