@@ -1,7 +1,6 @@
 package redisstore_test
 
 import (
-	"fmt"
 	"os"
 	"regexp"
 	"strings"
@@ -15,7 +14,10 @@ import (
 	"github.com/ratelimit/ratelimit/redisstore"
 )
 
-var aclLine = regexp.MustCompile(`(?m)^user limiter .*$`)
+var (
+	aclLine       = regexp.MustCompile(`(?m)^user limiter .*$`)
+	deniedCommand = regexp.MustCompile(`(?m)^object\n(.*)$`)
+)
 
 func TestTheDocumentedACLIsEnough(t *testing.T) {
 	t.Parallel()
@@ -65,7 +67,10 @@ func TestTheDocumentedACLIsEnough(t *testing.T) {
 				is(t, action.String(), store.Do(t.Context(), action, ops), applied)
 			}
 			for _, server := range servers {
-				equal(t, fmt.Sprint("commands that ", server.Addr, " denied"), server.CLI("ACL", "LOG"), "")
+				for _, denied := range deniedCommand.FindAllStringSubmatch(server.CLI("ACL", "LOG"), -1) {
+					// go-redis does without this one, which Redis 7.0 can't name in an ACL.
+					equal(t, "a denied command", denied[1], "client|setinfo")
+				}
 			}
 		})
 	}
