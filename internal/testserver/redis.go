@@ -119,8 +119,11 @@ func WatchedPair(t T) (master, replica, sentinel *Process) {
 	t.Helper()
 	master = Redis(t, "repl-diskless-sync-delay 0")
 	replica = Redis(t, "replicaof 127.0.0.1 "+Port(master.Addr))
+	// Writes can flow a second later than the link is up, so this waits for one.
 	Eventually(t, startTimeout, "replication", func() bool {
-		return strings.Contains(replica.CLI("INFO"), "master_link_status:up")
+		replicated := replica.CLI("GET", "replicated")
+		master.CLI("INCR", "replicated")
+		return replicated != "" && replica.CLI("GET", "replicated") == master.CLI("GET", "replicated")
 	})
 	sentinel = Sentinel(t, master)
 	Eventually(t, startTimeout, "the sentinel knows the replica", func() bool {
