@@ -14,15 +14,15 @@ import (
 	"github.com/ratelimit/ratelimit/internal/testserver"
 )
 
-// roomyTimeout keeps a busy test machine from being taken for an outage. The distances and
+// doubledTimeout keeps a busy test machine from being taken for an outage. The distances and
 // rates of the tests that use it are scaled with it.
-const roomyTimeout = 2 * defaultTimeout
+const doubledTimeout = 2 * defaultTimeout
 
 // quotaPolicy refills too slowly to give back a token during a test.
 const quotaPolicy = "default = 1/day burst 1000 fail-open"
 
 func postgresLimiter(t *testing.T, addr string) *watchedLimiter {
-	return newLimiter(t, quotaPolicy, openStore(t, target{kind: kindPostgres, addr: addr}, roomyTimeout))
+	return newLimiter(t, quotaPolicy, openStore(t, target{kind: kindPostgres, addr: addr}, doubledTimeout))
 }
 
 // expectRecorded waits until the limiters have written everything back, and checks how much
@@ -61,7 +61,7 @@ func TestAHeldPostgresRowDegradesOnlyItsKey(t *testing.T) {
 	const callsOnEach = 50
 	var admitted atomic.Int64
 	atOnce(callsOnEach, func(i int) {
-		time.Sleep(time.Duration(i) * roomyTimeout / 10)
+		time.Sleep(time.Duration(i) * doubledTimeout / 10)
 		d, err := l.Allow(t.Context(), ratelimit.Check{Key: "held"})
 		equal(t, "error", err, nil)
 		if d.Allowed {
@@ -86,14 +86,14 @@ func TestAHeldPostgresRowDegradesOnlyItsKey(t *testing.T) {
 func TestTenReplicasOnOnePostgresRowRecordEveryCharge(t *testing.T) {
 	const replicas, callsEach = 10, 30
 	addr := startPostgres(t).Addr
-	farAddr := testserver.FarAway(t, addr, roomyTimeout/10)
+	farAddr := testserver.FarAway(t, addr, doubledTimeout/10)
 	limiters := make([]*watchedLimiter, replicas)
 	for i := range limiters {
 		limiters[i] = postgresLimiter(t, farAddr)
 	}
 
 	atOnce(replicas*callsEach, func(i int) {
-		time.Sleep(time.Duration(i) * roomyTimeout / 2 / replicas)
+		time.Sleep(time.Duration(i) * doubledTimeout / 2 / replicas)
 		l := limiters[i%replicas]
 		d, err := l.Allow(t.Context(), ratelimit.Check{Key: "tenant"})
 		equal(t, "error", errors.Join(err, l.Status().Err), nil)

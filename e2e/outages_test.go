@@ -99,16 +99,7 @@ func redisOutOfMemory(t *testing.T) outage {
 }
 
 func sentinelFailover(t *testing.T) outage {
-	master := testserver.Redis(t, "repl-diskless-sync-delay 0")
-	replica := testserver.Redis(t, "replicaof 127.0.0.1 "+testserver.Port(master.Addr))
-	testserver.Eventually(t, 20*time.Second, "replication", func() bool {
-		return strings.Contains(replica.CLI("INFO"), "master_link_status:up")
-	})
-	sentinel := testserver.Sentinel(t, master)
-	testserver.Eventually(t, 20*time.Second, "the sentinel knows the replica", func() bool {
-		return strings.Contains(sentinel.CLI("SENTINEL", "REPLICAS", "main"), "master-link-status\nok")
-	})
-
+	master, replica, sentinel := testserver.WatchedPair(t)
 	return outage{
 		target: target{kind: kindSentinel, addr: sentinel.Addr},
 		begin: func() {
