@@ -20,6 +20,7 @@ const (
 	stalled        fault = "stalled"         // requests arrive when the fault ends
 	cutOff         fault = "cut off"         // no connection can be made
 	overloaded     fault = "overloaded"      // the server refuses to work
+	full           fault = "full"            // it reads, and refuses to write
 	refusingLate   fault = "refusing late"   // the same, but it takes 150 ms to say so
 	requestsLost   fault = "requests lost"   // in silence
 	repliesLost    fault = "replies lost"    // in silence
@@ -53,6 +54,13 @@ func (w *wire) set(f fault) {
 	w.changed = make(chan struct{})
 }
 
+// mendForNewBatches makes the wire healthy, and leaves batches that are stalled as they are.
+func (w *wire) mendForNewBatches() {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	w.fault = healthy
+}
+
 func (w *wire) send(ctx context.Context, calls []*driver.Call) error {
 	w.mu.Lock()
 	fault, changed := w.fault, w.changed
@@ -64,6 +72,10 @@ func (w *wire) send(ctx context.Context, calls []*driver.Call) error {
 		return driver.ErrNotApplied
 	case overloaded:
 		return driver.ErrOverloaded
+	case full:
+		if calls[0].Action != driver.Peek {
+			return driver.ErrOverloaded
+		}
 	case refusingLate:
 		time.Sleep(150 * time.Millisecond)
 		return driver.ErrOverloaded

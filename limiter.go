@@ -93,6 +93,9 @@ func (l *PolicyLimiter) Policies() Policies {
 
 // Allow charges every check or, if any is refused, none. Checks on the same
 // policy and key add up. With no checks it allows.
+//
+// If ctx ends before a shared store has answered, Allow returns ctx's error, and any
+// charge that the store makes is given back.
 func (l *PolicyLimiter) Allow(ctx context.Context, checks ...Check) (d Decision, err error) {
 	_, err = l.allow(ctx, nil, checks, &d)
 	return d, err

@@ -14,7 +14,7 @@ type Store interface {
 	// Do performs one call atomically, on the store's own clock, and leaves the
 	// outcome in ops, which it must not use after it returns. It is called
 	// concurrently. It must return within a deadline of its own, and return
-	// ctx.Err() when it gives up because of ctx.
+	// ctx.Err(), or an error that wraps it, when it gives up because of ctx.
 	Do(ctx context.Context, action driver.Action, ops []driver.Op) error
 }
 
@@ -79,8 +79,8 @@ type Status struct {
 type Backlog struct {
 	Keys   int   // that wait to be written back, once for each policy
 	Tokens int64 // that they wait with
-	// Dropped counts the tokens that were given up, and that the store may lack: too many keys
-	// were waiting, their states couldn't be read, or their call got no reply.
+	// Dropped counts the tokens about which the store may be wrong. Too many keys were
+	// waiting, a state couldn't be read, or a call got no reply and so may or may not count.
 	Dropped uint64
 }
 

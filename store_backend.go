@@ -137,7 +137,7 @@ func (b *backend) takeShared(ctx context.Context, c *call) error {
 	case failure == nil:
 		return nil
 	case ctx.Err() != nil:
-		failure.Refuse(c.ids)
+		failure.Refuse(c.ops, c.ids)
 		return abandon(ctx, c)
 	default:
 		return b.followFailMode(ctx, c, failure)
@@ -159,7 +159,7 @@ func (b *backend) followFailMode(ctx context.Context, c *call, failure *shared.F
 	mode := c.failMode()
 	switch {
 	case mode == FailClosed:
-		failure.Refuse(c.ids)
+		failure.Refuse(c.ops, c.ids)
 		err = unavailable(ctx, failure.Err)
 	case mode == FailOpen && !failure.StoreIsUp():
 		// Clients can provoke the errors of a store that is up, so those never fail open.

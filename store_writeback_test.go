@@ -362,14 +362,9 @@ func TestResetFailsIfAWriteBackCouldUndoIt(t *testing.T) {
 		p := newPair(t, login)
 		p.wire.set(overloaded)
 		admitted(t, p.replica, 5, Check{})
-		p.wire.Send = func(ctx context.Context, calls []*driver.Call) error {
-			if calls[0].Action == driver.Adjust {
-				time.Sleep(300 * time.Millisecond)
-			}
-			return p.wire.send(ctx, calls)
-		}
-		p.wire.set(healthy)
+		p.wire.set(stalled)
 		time.Sleep(520 * time.Millisecond) // The first round of writing back has just begun.
+		p.wire.mendForNewBatches()
 		isError(t, p.replica.Reset(t.Context(), Check{}), ratelimit.ErrUnavailable)
 		p.recover(t)
 	})
@@ -391,5 +386,47 @@ func TestWritingBackSparesAnOverloadedStore(t *testing.T) {
 			t.Errorf("%d calls in ten seconds with no traffic", got)
 		}
 		p.recover(t)
+	})
+}
+
+func TestACallerWhoHangsUpIsNotCharged(t *testing.T) {
+	for _, fault := range []fault{healthy, slow} {
+		inBubble(t, string(fault), func(t *testing.T) {
+			p := newPair(t, login)
+			p.wire.set(fault)
+			for range 5 {
+				ctx, cancel := context.WithTimeout(t.Context(), 1500*time.Microsecond)
+				_, err := p.replica.Allow(ctx, Check{})
+				isError(t, err, context.DeadlineExceeded)
+				cancel()
+				time.Sleep(time.Second)
+				p.wire.set(healthy)
+			}
+			p.recover(t)
+			equal(t, "left", peek(t, p.other, Check{}).Remaining, 5)
+		})
+	}
+}
+
+func TestAStoreThatCanOnlyBeReadStillSaysWhatIsLeft(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		p := newPair(t, "default = 1000/month")
+		admitted(t, p.replica, 1, Check{})
+		admitted(t, p.other, 998, Check{})
+		p.wire.set(full)
+		equal(t, "admitted", admitted(t, p.replica, 9, Check{}), 1)
+		p.recover(t)
+	})
+}
+
+func TestCallsWithNoReplyAreCountedAsDropped(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		p := newPair(t, "open = 1000/month; closed = 1000/month fail-closed")
+		p.wire.set(repliesLost)
+		noError(t, reserve(t, p.replica, Check{Policy: "open", Cost: 7}).Refund(t.Context()))
+		_, err := p.replica.Allow(t.Context(), Check{Policy: "closed", Cost: 900})
+		isError(t, err, ratelimit.ErrUnavailable)
+		p.recover(t)
+		equal(t, "dropped", p.replica.Status().Backlog.Dropped, 907)
 	})
 }

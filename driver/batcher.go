@@ -123,7 +123,8 @@ func (p *pendingBatch) finish(err error) {
 }
 
 // Do implements ratelimit.Store. It returns [ErrOverloaded] if about 65,000 ops are
-// waiting already.
+// waiting already. If ctx ends first, its error comes in a [LateError], since the call may
+// have set out.
 func (b *Batcher) Do(ctx context.Context, action Action, ops []Op) error {
 	if err := action.Validate(); err != nil {
 		return err
@@ -141,20 +142,33 @@ func (b *Batcher) Do(ctx context.Context, action Action, ops []Op) error {
 	if err != nil {
 		return err
 	}
-	if err := b.await(ctx, batch); err != nil {
-		return err
+	err = b.await(ctx, batch)
+	if err == nil && batch.late != nil {
+		err = batch.err
 	}
-	if batch.late != nil {
-		return &LateError{Err: batch.err, Wait: func() ([]Op, error) { return batch.late.wait(call) }}
+	if err != nil {
+		return &LateError{Err: err, Wait: func() ([]Op, error) { return batch.outcomeOf(call) }}
 	}
-	if batch.err != nil {
-		return batch.err
+	answered, err := batch.outcomeOf(call)
+	copy(ops, answered)
+	return err
+}
+
+// outcomeOf waits for what becomes of one of the batch's calls, however late that is.
+func (p *pendingBatch) outcomeOf(call *Call) ([]Op, error) {
+	<-p.done
+	err := p.err
+	if p.late != nil {
+		<-p.late.done
+		err = p.late.err
+	}
+	if err != nil {
+		return nil, err
 	}
 	if call.Err != nil {
-		return call.Err
+		return nil, call.Err
 	}
-	copy(ops, call.Ops)
-	return nil
+	return call.Ops, nil
 }
 
 // enqueue adds the call to the last waiting batch, and opens a lane if that would help.
@@ -295,10 +309,11 @@ func (b *Batcher) send(batch *pendingBatch) (keptLane bool) {
 func callsStillWanted(calls []*Call) []*Call {
 	wanted := make([]*Call, 0, len(calls))
 	for _, call := range calls {
-		call.Err = call.ctx.Err()
-		if call.Err == nil {
-			wanted = append(wanted, call)
+		if err := call.ctx.Err(); err != nil {
+			call.Err = fmt.Errorf("%w: %w", ErrNotApplied, err)
+			continue
 		}
+		wanted = append(wanted, call)
 	}
 	return wanted
 }

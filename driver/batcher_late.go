@@ -59,14 +59,3 @@ func (b *Batcher) settle(late *lateReply, err error) {
 // holds b.mu.
 func (b *Batcher) hasTooManyLate() bool { return b.lateBatches > max(1, b.Lanes) }
 
-// wait implements [LateError.Wait] for one call of the batch.
-func (late *lateReply) wait(call *Call) ([]Op, error) {
-	<-late.done
-	if late.err != nil {
-		return nil, late.err
-	}
-	if call.Err != nil {
-		return nil, call.Err
-	}
-	return call.Ops, nil
-}

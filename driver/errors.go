@@ -31,7 +31,7 @@ var (
 
 // A LateError is the error of a call that was sent, and whose reply may still come. The
 // limiter decides without that reply, and puts the store right once it has it. A
-// [Batcher] returns one when it times out.
+// [Batcher] returns one when it times out, or its caller gives up.
 type LateError struct {
 	// Err is why the store stopped waiting. If it wraps ErrOverloaded, the store is up,
 	// though the call may yet be applied.

@@ -8,6 +8,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/ratelimit/ratelimit/driver"
 	"github.com/ratelimit/ratelimit/internal/testserver"
 	"github.com/ratelimit/ratelimit/pgstore"
 )
@@ -76,6 +77,10 @@ func (srv sharedServer) testHeldRow(t *testing.T) {
 			if median(others) >= timeout/4 {
 				t.Errorf("the usual call for another row took %v, so it waited for the held one", median(others))
 			}
+
+			peeked := opsOn("held")
+			expect(t, "a Peek", store.Do(t.Context(), driver.Peek, peeked), decided)
+			equal(t, "used, as last committed", peeked[0].Used, int64(c.usedBefore))
 
 			release()
 			testserver.Eventually(t, 10*timeout, "the row is used again", func() bool { return take(store, "held") == nil })

@@ -11,7 +11,9 @@ import (
 type reading struct {
 	states  map[rowID][]byte // of the rows that it has locked
 	holders map[rowID]holder // of the rows that it tried, if they exist
-	now     time.Time        // when it had all its locks
+	// committed has the states of those too, though they may be about to change.
+	committed map[rowID][]byte
+	now       time.Time // when it had all its locks
 }
 
 // lockAndRead begins the transaction and locks the rows that exist: the awaited ones when
@@ -41,18 +43,29 @@ func (s *Store) lockAndRead(ctx context.Context, conn *pgx.Conn, awaited, tried 
 	return read, nil
 }
 
+// stateOf returns the stored form of a row, or nil if there is none.
+func (r *reading) stateOf(id rowID) []byte {
+	if state, locked := r.states[id]; locked {
+		return state
+	}
+	return r.committed[id]
+}
+
 func (r *reading) scanLock(row pgx.Row) error { return r.scan(row) }
 
 func (r *reading) scanTryLock(row pgx.Row) error {
 	var (
 		ids     [][]byte
 		holders []string
+		states  [][]byte
 	)
-	if err := r.scan(row, &ids, &holders, nil); err != nil {
+	if err := r.scan(row, &ids, &holders, &states, nil); err != nil {
 		return err
 	}
 	r.holders = make(map[rowID]holder, len(ids))
+	r.committed = make(map[rowID][]byte, len(ids))
 	for i, id := range ids {
+		r.committed[rowID(id)] = states[i]
 		r.holders[rowID(id)] = holder(holders[i])
 	}
 	return nil

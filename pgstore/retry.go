@@ -92,7 +92,7 @@ func (s *Store) awaitRows(ctx context.Context, action driver.Action, ops []drive
 		}
 		return err
 	case <-ctx.Done():
-		return ctx.Err()
+		return &driver.LateError{Err: ctx.Err(), Wait: waitForRetries}
 	case <-time.After(s.timing.answer - time.Since(start)):
 		return &driver.LateError{Err: errRowBusy, Wait: waitForRetries}
 	}

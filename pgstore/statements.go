@@ -44,15 +44,15 @@ const lockSQL = `SELECT array_agg(id), array_agg(state), clock_timestamp()
 	FROM (SELECT id, state FROM ratelimit_state WHERE id = ANY ($1::bytea[]) ORDER BY id FOR UPDATE) AS locked`
 
 // tryLockSQL is lockSQL for rows that may be held: it passes over those. It also lists the
-// rows that exist, each with the transaction that last locked it. Its number, in
-// milliseconds, keeps the inserts that follow from waiting either.
-const tryLockSQL = `SELECT locked.ids, locked.states, clock_timestamp(), existing.ids, existing.holders,
+// rows that exist, each with the transaction that last locked it and its committed state. Its
+// number, in milliseconds, keeps the inserts that follow from waiting either.
+const tryLockSQL = `SELECT locked.ids, locked.states, clock_timestamp(), existing.ids, existing.holders, existing.states,
 		set_config('lock_timeout', '%d', true)
 	FROM (SELECT array_agg(id), array_agg(state) FROM (
 			SELECT id, state FROM ratelimit_state WHERE id = ANY ($1::bytea[]) FOR UPDATE SKIP LOCKED) AS free
 		) AS locked (ids, states),
-		(SELECT array_agg(id), array_agg(xmax::text) FROM ratelimit_state WHERE id = ANY ($1::bytea[])
-		) AS existing (ids, holders)`
+		(SELECT array_agg(id), array_agg(xmax::text), array_agg(state) FROM ratelimit_state WHERE id = ANY ($1::bytea[])
+		) AS existing (ids, holders, states)`
 
 const insertSQL = `INSERT INTO ratelimit_state (id, state, expires_at, policy, namespace)
 	SELECT *, $5::text FROM unnest($1::bytea[], $2::bytea[], $3::timestamptz[], $4::text[]) AS new (id) ORDER BY id`

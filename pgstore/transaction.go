@@ -40,7 +40,7 @@ func (s *Store) decide(ctx context.Context, conn *pgx.Conn, batch driver.Batch, 
 	}
 	for i := range batch.Rows {
 		row := &batch.Rows[i]
-		row.Load(read.states[row.Digest])
+		row.Load(read.stateOf(row.Digest))
 	}
 	batch.Apply(read.now.UnixMicro() * int64(time.Microsecond))
 
@@ -85,13 +85,15 @@ func (s *Store) heldRows(tried [][]byte, read reading) map[rowID]error {
 	return held
 }
 
-// failHeld fails the calls that need a held row, and returns the rest.
+// failHeld fails the calls that need a held row, and returns the rest. A Peek needs none.
 func failHeld(calls []*driver.Call, held map[rowID]error) []*driver.Call {
 	var rest []*driver.Call
 	for _, call := range calls {
 		call.Err = nil
-		for _, id := range call.Digests {
-			call.Err = cmp.Or(call.Err, held[id])
+		if call.Action != driver.Peek {
+			for _, id := range call.Digests {
+				call.Err = cmp.Or(call.Err, held[id])
+			}
 		}
 		if call.Err == nil {
 			rest = append(rest, call)

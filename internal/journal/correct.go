@@ -52,9 +52,10 @@ func (j *Journal) correct(op driver.Op, id memory.ID, fate Fate) (resolve func(F
 
 	e, _ := j.refundMirror(&op, id)
 	r := refundOf(&op)
-	e.sendRefund(r)
-	if fate != UnderWay {
-		e.resolveRefund(r, fate, op.Now)
+	if fate == UnderWay {
+		e.underWay.refunds++
+	} else {
+		j.resolveRefund(e, r, fate)
 	}
 	j.recount(e)
 	j.keepWithinBounds(e, op.Used)
@@ -62,8 +63,19 @@ func (j *Journal) correct(op driver.Op, id memory.ID, fate Fate) (resolve func(F
 	return func(final Fate) {
 		j.mu.Lock()
 		defer j.mu.Unlock()
-		e.resolveRefund(r, final, j.mirror.Now())
+		e.underWay.refunds--
+		j.resolveRefund(e, r, final)
 		j.afterLateReply(e, final)
+	}
+}
+
+// resolveRefund gives a refund the fate that its call has met.
+func (j *Journal) resolveRefund(e *entry, r refund, fate Fate) {
+	switch fate {
+	case Unsent:
+		e.refunds.add(r, j.mirror.Now())
+	case Abandoned:
+		j.dropped.Add(uint64(r.tokens))
 	}
 }
 

@@ -38,7 +38,7 @@ func (l lockout) isOwed(now int64) bool { return l.until > now && !l.delivered }
 // underWay counts the changes whose replies are awaited.
 type underWay struct {
 	charges int
-	refunds int // those that follow a charge included
+	refunds int // that are late, or follow a charge; a write-back has its attempt
 	tokens  int64
 }
 
@@ -69,12 +69,15 @@ func (e *entry) sendCharge(c *Charge) {
 }
 
 // resolveCharge gives a charge that was under way its fate, and has its refunds follow it.
-// It returns the tokens that may be lost.
+// It returns the tokens about which the store may now be wrong.
 func (e *entry) resolveCharge(c *Charge, fate Fate, now int64) (lost int64) {
 	c.fate = fate
 	e.underWay.charges--
 	e.underWay.tokens -= c.tokens
 	e.underWay.refunds -= len(c.followers)
+	if fate == Abandoned {
+		lost = c.stillCounting(now)
+	}
 
 	for _, r := range c.followers {
 		if fate == Stored {
@@ -89,23 +92,9 @@ func (e *entry) resolveCharge(c *Charge, fate Fate, now int64) (lost int64) {
 	case Unsent:
 		e.charge = merge(e.charge, c, now)
 	case Abandoned:
-		lost = c.stillCounting(now)
 		e.doubt = merge(e.doubt, c, now)
 	}
 	return lost
-}
-
-func (e *entry) sendRefund(r refund) {
-	e.underWay.refunds++
-	e.underWay.tokens += r.tokens
-}
-
-func (e *entry) resolveRefund(r refund, fate Fate, now int64) {
-	e.underWay.refunds--
-	e.underWay.tokens -= r.tokens
-	if fate == Unsent {
-		e.refunds.add(r, now)
-	}
 }
 
 // follow has a refund wait for the fate of its charge.

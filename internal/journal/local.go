@@ -93,6 +93,10 @@ func (j *Journal) GiveBack(charged driver.Op, id memory.ID) {
 	j.keepWithinBounds(e, charged.Used)
 }
 
+// CountUnanswered counts as dropped the cost of a call that wasn't served, and that the store
+// may have charged. It takes no lock.
+func (j *Journal) CountUnanswered(cost int64) { j.dropped.Add(uint64(cost)) }
+
 // afterLateReply sends any refunds at once. A store that is too slow to decide can still
 // take them, and other processes shouldn't have to wait for that.
 func (j *Journal) afterLateReply(e *entry, fate Fate) {

@@ -129,8 +129,7 @@ func (j *Journal) deliverRefund(e *entry) error {
 	}
 	r := e.refunds[0]
 	e.refunds = slices.Delete(e.refunds, 0, 1)
-	e.sendRefund(r)
-	return j.deliver(e, e.refundOp(r), func(fate Fate) { e.resolveRefund(r, fate, j.mirror.Now()) })
+	return j.deliver(e, e.refundOp(r), func(fate Fate) { j.resolveRefund(e, r, fate) })
 }
 
 // deliver sends one Adjust, and gives its fate to resolve. It lets go of the lock while it

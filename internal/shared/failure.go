@@ -17,6 +17,8 @@ type Failure struct {
 	store  *Store
 	fate   journal.Fate
 	ticket memory.Ticket
+	// callerGaveUp is set if the store only stopped waiting, which is nothing to raise an alarm for.
+	callerGaveUp bool
 }
 
 // StoreIsUp reports whether the store works, and only couldn't decide this call.
@@ -26,31 +28,43 @@ func (f *Failure) StoreIsUp() bool { return storeIsUp(f.Err) }
 // call was refused.
 func (f *Failure) Decide(ops []driver.Op, ids []memory.ID) []*journal.Charge {
 	charges := f.store.journal.Decide(ops, ids, f.fate)
-	f.followUp(ids, charges)
+	f.followUp(ops, ids, charges)
 	return charges
 }
 
 // Admit counts a call that is served without a decision, and returns the charge of each op.
 func (f *Failure) Admit(ops []driver.Op, ids []memory.ID) []*journal.Charge {
 	charges := f.store.journal.Admit(ops, ids, f.fate)
-	f.followUp(ids, charges)
+	f.followUp(ops, ids, charges)
 	return charges
 }
 
 // Refuse is for a call that isn't served.
-func (f *Failure) Refuse(ids []memory.ID) { f.followUp(ids, nil) }
+func (f *Failure) Refuse(ops []driver.Op, ids []memory.ID) { f.followUp(ops, ids, nil) }
 
-func (f *Failure) followUp(ids []memory.ID, charges []*journal.Charge) {
-	if f.fate == journal.UnderWay {
-		go f.reconcile(slices.Clone(ids), charges)
+func (f *Failure) followUp(ops []driver.Op, ids []memory.ID, charges []*journal.Charge) {
+	var unservedCost int64
+	if charges == nil {
+		for i := range ops {
+			unservedCost += ops[i].Cost
+		}
+	}
+	switch {
+	case f.fate == journal.UnderWay:
+		go f.reconcile(slices.Clone(ids), charges, unservedCost)
+	case f.fate == journal.Abandoned && !f.callerGaveUp:
+		f.store.journal.CountUnanswered(unservedCost)
 	}
 }
 
 // reconcile waits for the late reply, and makes up for each way in which the store decided
 // otherwise than this process did.
-func (f *Failure) reconcile(ids []memory.ID, charges []*journal.Charge) {
+func (f *Failure) reconcile(ids []memory.ID, charges []*journal.Charge, unservedCost int64) {
 	j := f.store.journal
 	answered, fate, _ := journal.AwaitLateReply(journal.LateReplyOf(f.Err))
+	if fate == journal.Abandoned {
+		j.CountUnanswered(unservedCost)
+	}
 	replied := fate == journal.Stored
 	allowed := replied && !outcome.Refused(answered)
 

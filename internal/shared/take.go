@@ -2,6 +2,7 @@ package shared
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"time"
 
@@ -45,10 +46,23 @@ func (s *Store) Take(ctx context.Context, ops []driver.Op, ids []memory.ID, late
 	}
 
 	ticket := s.mirror.Ticket()
-	if err := s.ask(ctx, driver.Take, ops, ids); err != nil {
-		return &Failure{Err: err, store: s, fate: journal.FateOf(err), ticket: ticket}
+	err := s.ask(ctx, driver.Take, ops, ids)
+	if err == nil {
+		return nil
 	}
-	return nil
+	fate := journal.FateOf(err)
+	if fate == journal.Unsent && errors.Is(err, driver.ErrOverloaded) {
+		s.refreshMirror(ctx, ops, ids)
+	}
+	return &Failure{Err: err, store: s, fate: fate, ticket: ticket, callerGaveUp: CallerGaveUp(ctx, err)}
+}
+
+// refreshMirror makes a brief try at reading some states. A store that is too full to write,
+// or whose row is held, can still say what other processes have spent.
+func (s *Store) refreshMirror(ctx context.Context, ops []driver.Op, ids []memory.ID) {
+	ctx, cancel := context.WithTimeout(ctx, driver.DefaultTimeout)
+	defer cancel()
+	_ = s.ask(ctx, driver.Peek, ops, ids) // If this fails too, the mirror decides as it is.
 }
 
 func (s *Store) unsent(err error) *Failure {
