@@ -595,7 +595,8 @@ while position <= #input do
 
     if action == ADJUST then
       op.request_cost, op.counts_until, op.locked_until, op.lock_until, position = unpack('<dddd', input, position)
-    else
+    end
+    if action ~= ADJUST or op.request_cost == 0 then -- what is written back has no receipt
       op.request_cost = op.cost
     end
     if states[op.key] == nil then

@@ -4,6 +4,7 @@ import (
 	"time"
 
 	"github.com/ratelimit/ratelimit"
+	"github.com/ratelimit/ratelimit/driver"
 )
 
 func lockoutStartsWithTheLastToken(f *fixture) {
@@ -48,4 +49,14 @@ func nothingSlipsALockout(f *fixture) {
 		f.allow(check{Key: key, Plan: "open"})
 		f.want(key, f.allow(check{Key: key}).RetryAfter, time.Hour)
 	}
+}
+
+func writeBackLocks(f *fixture) {
+	f.useText("default = 5/day fixed lockout 48h")
+	rule := &driver.Rule{Name: "default", Algorithm: driver.Fixed, Limit: 5, Cost: 1, Period: day, Lockout: 2 * day}
+	lockUntil := f.now().Add(30 * time.Hour).UnixNano()
+	f.must(f.store.Do(f.Context(), driver.Adjust, []driver.Op{{Rule: rule, Key: "starts", Cost: 5}}))
+	f.must(f.store.Do(f.Context(), driver.Adjust, []driver.Op{{Rule: rule, Key: "brings", Cost: 5, LockUntil: lockUntil}}))
+	f.want("a new lockout", f.allow(check{Key: "starts"}).RetryAfter, 2*day)
+	f.want("its own", f.allow(check{Key: "brings"}).RetryAfter, 30*time.Hour)
 }

@@ -119,6 +119,7 @@ var scenarios = []test{
 	{name: "a lockout starts with the last token and isn't extended", run: lockoutStartsWithTheLastToken},
 	{name: "neither a settlement nor another plan slips a lockout", run: nothingSlipsALockout},
 
+	{name: "what is written back starts a lockout, or brings its own", run: writeBackLocks},
 	{name: "a late cost leaves a debt", run: lateCostLeavesADebt},
 	{name: "a refund applies once, and not to a later window", run: refundAppliesOnce},
 	{name: "a refund follows usage to another rule", run: refundFollowsAMove},
