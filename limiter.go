@@ -116,8 +116,12 @@ func (l *PolicyLimiter) allow(ctx context.Context, bound *binding, checks []Chec
 		return l.allowAny(ctx, finder, checks, d)
 	}
 	check := &checks[0]
-	policy := finder.policyOf(0, check)
-	if policy == nil || !policy.enforces(check.Cost) {
+	policy, err := finder.policyOf(0, check)
+	if err != nil {
+		return 0, err
+	}
+	if !policy.enforces(check.Cost) {
+		policy.release()
 		return l.allowAny(ctx, finder, checks, d)
 	}
 
@@ -128,11 +132,12 @@ func (l *PolicyLimiter) allow(ctx context.Context, bound *binding, checks []Chec
 	op.Rule = policy.rule
 	op.Key = check.Key
 	op.Cost = policy.costOf(check)
-	l.backend.takeOne(&ops, memory.IDOf(policy.nameHash, memory.HashKey(check.Key)))
+	l.backend.takeOne(&ops, policy.idOf(check.Key))
 	d.describe(op, policy)
 	if l.observers.any() {
 		l.observers.notify(ctx, check, policy, op, route{})
 	}
+	policy.release()
 	return op.Now, nil
 }
 
@@ -143,7 +148,18 @@ func (l *PolicyLimiter) allowAny(ctx context.Context, finder policyFinder, check
 	}
 	err = l.decide(ctx, driver.Take, &c, d)
 	l.observers.report(ctx, checks, &c, err)
+	l.release(&c)
 	return c.now(), err
+}
+
+// release lets the overrides of a call that has ended serve other calls. A shared store may
+// still be working with their rules.
+func (l *PolicyLimiter) release(c *call) {
+	if l.backend.isInfallible() {
+		for _, check := range c.checks {
+			check.policy.release()
+		}
+	}
 }
 
 // Peek reports whether the checks would pass and what is left now. It spends
@@ -159,36 +175,46 @@ func (l *PolicyLimiter) peek(ctx context.Context, checks []Check, d *Decision) e
 	if err := c.resolve(l.finder(nil), checks); err != nil {
 		return err
 	}
+	defer l.release(&c)
 	return l.decide(ctx, driver.Peek, &c, d)
-}
-
-// Reset forgets what the checks' keys have spent, and ends their lockouts.
-func (l *PolicyLimiter) Reset(ctx context.Context, checks ...Check) error {
-	c := newCall(fewChecks)
-	if err := c.resolveForReset(l.finder(nil), checks); err != nil {
-		return err
-	}
-	defer l.waiting.Wake(c.ids)
-	return l.backend.reset(ctx, &c)
 }
 
 // decide has the backend perform a Take or a Peek, and fills in d.
 func (l *PolicyLimiter) decide(ctx context.Context, action driver.Action, c *call, d *Decision) error {
+	if i := c.denial(); i != noCheck {
+		*d = Decision{Oversized: true, Index: i, Policy: c.checks[i].policy.label}
+		return nil
+	}
 	if op := c.oversized(); op != nil {
-		l.describeOversized(ctx, op, c.policyOf(op), d)
+		d.Index = c.checkOf(op)
+		l.describeOversized(ctx, op, c.checks[d.Index].policy, d)
 		return oversizedError(op)
 	}
 	c.timed = l.observers.any()
 	if err := l.backend.decide(ctx, action, c); err != nil {
 		return err
 	}
-	if c.waived || c.onlyDryRuns() {
+
+	op := c.tightest()
+	if op == nil {
 		d.Allowed = true // No limit applies.
 		return nil
 	}
-	op := &c.ops[outcome.Tightest(c.ops)]
-	d.describe(op, c.policyOf(op))
+	d.Index = c.checkOf(op)
+	policy := c.checks[d.Index].policy
+	if op.Rule.Uncounted {
+		d.describeBlock(op, policy)
+	} else {
+		d.describe(op, policy)
+	}
 	return nil
+}
+
+// describeBlock fills in d for a key that is blocked, though its policy is unlimited.
+func (d *Decision) describeBlock(op *driver.Op, policy *compiledPolicy) {
+	d.Policy = policy.label
+	d.RetryAfter = outcome.RetryAfter(op)
+	d.ResetAfter = d.RetryAfter
 }
 
 // describe fills in d from an op that a store has decided under the policy.
@@ -212,7 +238,7 @@ func (d *Decision) describe(op *driver.Op, policy *compiledPolicy) {
 // tokens left for a smaller request, and d says how many.
 func (l *PolicyLimiter) describeOversized(ctx context.Context, op *driver.Op, policy *compiledPolicy, d *Decision) {
 	usual := []driver.Op{{Rule: op.Rule, Key: op.Key, Cost: op.Rule.Cost}}
-	l.backend.peekOrGuess(ctx, usual, []memory.ID{memory.IDOf(policy.nameHash, memory.HashKey(op.Key))})
+	l.backend.peekOrGuess(ctx, usual, []memory.ID{policy.idOf(op.Key)})
 	d.describe(&usual[0], policy)
 	d.Allowed = false
 	d.Oversized = true

@@ -2,11 +2,10 @@ package ratelimit
 
 import (
 	"fmt"
-	"slices"
 
 	"github.com/ratelimit/ratelimit/driver"
 	"github.com/ratelimit/ratelimit/internal/memory"
-	"github.com/ratelimit/ratelimit/internal/meter"
+	"github.com/ratelimit/ratelimit/internal/outcome"
 )
 
 const (
@@ -47,7 +46,10 @@ type resolvedCheck struct {
 	opIndex int // noOp if nothing counts the check
 }
 
-const noOp = -1
+const (
+	noOp    = -1
+	noCheck = -1
+)
 
 // newCall returns an empty call with room for some checks. With a constant argument it
 // is inlined, and the room is on the caller's stack.
@@ -79,9 +81,9 @@ func (c *call) resolve(finder policyFinder, checks []Check) error {
 	var keyHash memory.KeyHash
 	for i := range checks {
 		check := &checks[i]
-		policy := finder.policyOf(i, check)
-		if policy == nil {
-			return finder.set.unknownPolicyError(check.Policy)
+		policy, err := finder.policyOf(i, check)
+		if err != nil {
+			return err
 		}
 		if check.Cost < 0 && !policy.isDryRun() {
 			return fmt.Errorf("%w: %d for policy %q is negative", ErrInvalidCost, check.Cost, policy.label)
@@ -92,30 +94,27 @@ func (c *call) resolve(finder policyFinder, checks []Check) error {
 		}
 
 		c.checks[i] = resolvedCheck{policy: policy, opIndex: noOp}
-		if policy.rule != nil {
-			op := c.addOp(i, policy.rule, check.Key, memory.IDOf(policy.nameHash, keyHash))
+		if policy.rule == nil {
+			continue
+		}
+		op := c.addOp(i, policy.rule, check.Key, memory.IDOf(policy.states.hash, keyHash))
+		if policy.counts() {
 			op.Cost += policy.costOf(check)
 		}
 	}
 	return nil
 }
 
-// resolveForReset is resolve for Reset. That ignores costs, and must also reach what
+// resolveStates is resolve for a call that must reach the state of every check, such as what
 // a key spent before its plan became unlimited.
-func (c *call) resolveForReset(finder policyFinder, checks []Check) error {
-	checks = slices.Clone(checks)
-	for i := range checks {
-		checks[i].Cost = 0
-	}
+func (c *call) resolveStates(finder policyFinder, checks []Check) error {
 	if err := c.resolve(finder, checks); err != nil {
 		return err
 	}
 	for i, check := range c.checks {
 		if policy := check.policy; policy.rule == nil {
-			// Only the name matters to a Reset.
-			standIn := Monthly(meter.MaxSlidingLimit).rule(policy.name, policy.label)
 			key := checks[i].Key
-			c.addOp(i, standIn, key, memory.IDOf(policy.nameHash, memory.HashKey(key)))
+			c.addOp(i, new(policy.standIn()), key, policy.idOf(key))
 		}
 	}
 	return nil
@@ -129,7 +128,7 @@ func (c *call) addOp(check int, rule *driver.Rule, key string, id memory.ID) *dr
 		}
 		op := &c.ops[i]
 		// Of two plans on one state, the stricter applies.
-		if rule.Limit < op.Rule.Limit {
+		if rule.Limit < op.Rule.Limit || op.Rule.Uncounted {
 			op.Rule = rule
 		}
 		c.checks[check].opIndex = i
@@ -157,14 +156,14 @@ func (c *call) opOf(check int) *driver.Op {
 	return &c.ops[i]
 }
 
-// policyOf returns the policy whose rule an op of the call has.
-func (c *call) policyOf(op *driver.Op) *compiledPolicy {
-	for _, check := range c.checks {
-		if check.policy.rule == op.Rule {
-			return check.policy
+// checkOf returns the first check whose rule an op of the call has.
+func (c *call) checkOf(op *driver.Op) int {
+	for i, check := range c.checks {
+		if c.opOf(i) == op && check.policy.rule == op.Rule {
+			return i
 		}
 	}
-	return nil
+	return noCheck
 }
 
 // forgetOps makes the call one that nothing counts.
@@ -174,6 +173,42 @@ func (c *call) forgetOps() {
 	for i := range c.checks {
 		c.checks[i].opIndex = noOp
 	}
+}
+
+// forgetUncounted removes the ops that count nothing. The checks no longer lead to their ops.
+func (c *call) forgetUncounted() {
+	kept := 0
+	for i := range c.ops {
+		if !c.ops[i].Rule.Uncounted {
+			c.ops[kept] = c.ops[i]
+			c.ids[kept] = c.ids[i]
+			kept++
+		}
+	}
+	c.ops = c.ops[:kept]
+	c.ids = c.ids[:kept]
+}
+
+// tightest returns the decided op that limits the caller most, or nil if no limit applied.
+func (c *call) tightest() *driver.Op {
+	if c.waived {
+		return nil
+	}
+	i := outcome.Tightest(c.ops)
+	if i == outcome.None {
+		return nil
+	}
+	return &c.ops[i]
+}
+
+// denial returns the first check whose policy denies the call, or noCheck.
+func (c *call) denial() int {
+	for i, check := range c.checks {
+		if check.policy.denies && !check.policy.dryRun {
+			return i
+		}
+	}
+	return noCheck
 }
 
 // oversized returns an op that could never pass, or nil.
@@ -203,14 +238,15 @@ func (c *call) onlyDryRuns() bool {
 
 // failMode returns the strictest mode among the checks that can refuse the call.
 func (c *call) failMode() FailMode {
-	if c.onlyDryRuns() {
-		return FailLocal // Dry runs go on counting during an outage.
-	}
-	strictest := FailOpen
+	strictest, anyEnforced := FailOpen, false
 	for _, check := range c.checks {
 		if check.policy.isEnforced() {
 			strictest = stricter(strictest, check.policy.onStoreError)
+			anyEnforced = true
 		}
+	}
+	if !anyEnforced {
+		return FailLocal // Dry runs go on counting during an outage, and blocks hold.
 	}
 	return strictest
 }

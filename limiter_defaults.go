@@ -28,7 +28,7 @@ func (l *PolicyLimiter) claimDefault() error {
 	registry := &limitersByLocation
 	registry.Lock()
 	defer registry.Unlock()
-	if theirs, found := anyDefaultOf(registry.sets[location]); found && theirs != ours {
+	if theirs, found := anyDefaultOf(registry.sets[location]); found && theirs.String() != ours.String() {
 		return fmt.Errorf(`ratelimit: another limiter keeps its policy "default" (%v) in this store, `+
 			`and would share what keys spend with this one's (%v); give each policy a name of its own, `+
 			`or use SetPolicies to change a limit`, theirs, ours)

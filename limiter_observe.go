@@ -114,7 +114,7 @@ func (o *observers) notify(ctx context.Context, check *Check, policy *compiledPo
 		Policy:       policy.label,
 		Plan:         check.Plan,
 		Key:          check.Key,
-		Result:       resultOf(op),
+		Result:       resultOf(policy, op),
 		StoreLatency: route.latency,
 	}
 	if route.degraded != nil {
@@ -127,15 +127,16 @@ func (o *observers) notify(ctx context.Context, check *Check, policy *compiledPo
 }
 
 // report sends an event for each check of a call that ended with err. If the call
-// failed, only the checks that the failure refused have one.
+// failed or was denied, only the checks that this refused have one.
 func (o *observers) report(ctx context.Context, checks []Check, c *call, err error) {
 	if !o.any() {
 		return
 	}
 	route := c.route
+	denied := c.denial() != noCheck
 	for i := range checks {
 		op := c.opOf(i)
-		if err != nil && !c.failureRefuses(op) {
+		if denied && !c.checks[i].policy.denies || !denied && err != nil && !c.failureRefuses(op) {
 			continue
 		}
 		o.notify(ctx, &checks[i], c.checks[i].policy, op, route)
@@ -146,17 +147,17 @@ func (o *observers) report(ctx context.Context, checks []Check, c *call, err err
 // failureRefuses reports whether a call's error is a refusal of the op. That is so if
 // its cost is above its limit, or if it failed closed.
 func (c *call) failureRefuses(op *driver.Op) bool {
-	if op == nil || op.Rule.DryRun {
+	if op == nil || op.Rule.DryRun || op.Rule.Uncounted {
 		return false
 	}
 	return op == c.oversized() || c.route.degraded != nil
 }
 
-func resultOf(op *driver.Op) Result {
+func resultOf(policy *compiledPolicy, op *driver.Op) Result {
 	switch {
-	case op == nil || op.Fits:
+	case !policy.denies && (op == nil || op.Fits):
 		return Allowed
-	case op.Rule.DryRun:
+	case policy.dryRun:
 		return WouldRefuse
 	default:
 		return Refused

@@ -80,7 +80,8 @@ func (r *Reservation) keep(c *call) {
 		}
 		charge.op = c.ops[nextOp]
 		charge.id = c.ids[nextOp]
-		charge.open = charge.op.Fits // A dry run that didn't fit wasn't charged.
+		// A dry run that didn't fit wasn't charged.
+		charge.open = charge.op.Fits && !charge.op.Rule.Uncounted
 		if c.route.degraded != nil {
 			charge.local = c.route.degraded.localCharges[nextOp]
 		}

@@ -20,7 +20,8 @@ import (
 //
 // If the turn can't come before ctx's deadline, Wait returns at once with an error that
 // matches [context.DeadlineExceeded]. That estimate counts the callers ahead who have the
-// same policies and keys. An error means that nothing was spent.
+// same policies and keys. An error means that nothing was spent. A policy that denies gives
+// [ErrCostExceedsLimit].
 func (l *PolicyLimiter) Wait(ctx context.Context, checks ...Check) error {
 	if err := ctx.Err(); err != nil {
 		return err
@@ -31,7 +32,7 @@ func (l *PolicyLimiter) Wait(ctx context.Context, checks ...Check) error {
 	}
 
 	// A call that can never pass doesn't queue to be told so.
-	if c.oversized() != nil || !l.hasLineFor(&c) {
+	if c.denial() != noCheck || c.oversized() != nil || !l.hasLineFor(&c) {
 		retryAfter, err := l.tryToTake(ctx, checks, &c)
 		if retryAfter == 0 {
 			return err
@@ -106,6 +107,9 @@ func (l *PolicyLimiter) tryToTake(ctx context.Context, checks []Check, c *call) 
 
 	var d Decision
 	err = l.decide(ctx, driver.Take, c, &d)
+	if err == nil && d.Oversized {
+		err = fmt.Errorf("%w: policy %q denies every request", ErrCostExceedsLimit, d.Policy)
+	}
 	refused := err == nil && !d.Allowed
 	if refused && !missesDeadline(ctx, d.RetryAfter) {
 		return d.RetryAfter, nil
@@ -136,7 +140,7 @@ func (l *PolicyLimiter) checkTurnComesInTime(ctx context.Context, checks []Check
 	for i := range c.ops {
 		op := &c.ops[i]
 		wait := outcome.RetryAfterOthers(op, ahead[c.limitOf(i)])
-		if !op.Rule.DryRun && wait > 0 && missesDeadline(ctx, wait) {
+		if !op.Rule.DryRun && (!op.Rule.Uncounted || !op.Fits) && wait > 0 && missesDeadline(ctx, wait) {
 			op.Fits = false
 			l.observers.report(ctx, checks, c, nil)
 			return deadlineError(op.Rule.Label, wait)

@@ -17,8 +17,8 @@ import (
 // it charges the policy "default" for the peer's address.
 //
 // If the limiter returns an error, [ErrCostExceedsLimit] is a 429,
-// [ErrUnknownPolicy] and [ErrInvalidCost] are a 500, and [ErrUnavailable] and a
-// cancelled request are a 503. Any other error, which only a Limiter of your own
+// [ErrUnknownPolicy], [ErrInvalidPolicy] and [ErrInvalidCost] are a 500, and [ErrUnavailable]
+// and a cancelled request are a 503. Any other error, which only a Limiter of your own
 // can return, is logged and the request is served; see [WithErrorHandler].
 //
 // A Limiter of your own may wrap a [PolicyLimiter]. Its Allow always decides, and should

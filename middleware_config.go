@@ -26,9 +26,10 @@ type config struct {
 	checks    func(*http.Request) []Check
 
 	// What is answered.
-	headers   Headers
-	onRefusal func(http.ResponseWriter, *http.Request, Decision)
-	onError   func(http.ResponseWriter, *http.Request, error)
+	headers    Headers
+	headerFunc func(http.Header, Decision)
+	onRefusal  func(http.ResponseWriter, *http.Request, Decision)
+	onError    func(http.ResponseWriter, *http.Request, error)
 
 	// How a charge is corrected.
 	sharesReservation bool
@@ -48,6 +49,9 @@ func newConfig(caller string, accepts scope, opts []Option) *config {
 		opt.apply(c)
 	}
 
+	if given["WithHeaderFunc"] && !given["WithHeaders"] {
+		c.headers = HeadersNone
+	}
 	if c.trustsProxies {
 		c.resolver.Proxies = mustMakeSet("WithTrustedProxies", c.proxies)
 	}

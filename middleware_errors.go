@@ -24,7 +24,7 @@ func meaningOf(ctx context.Context, err error) errorMeaning {
 	switch {
 	case errors.Is(err, ErrCostExceedsLimit):
 		return errorMeaning{status: http.StatusTooManyRequests, quiet: true}
-	case errors.Is(err, ErrUnknownPolicy), errors.Is(err, ErrInvalidCost):
+	case errors.Is(err, ErrUnknownPolicy), errors.Is(err, ErrInvalidPolicy), errors.Is(err, ErrInvalidCost):
 		return errorMeaning{status: http.StatusInternalServerError}
 	case ctx.Err() != nil:
 		return errorMeaning{status: http.StatusServiceUnavailable, quiet: true}

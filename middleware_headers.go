@@ -45,13 +45,13 @@ const (
 )
 
 var headerFamilies = [...]struct {
-	family Headers
-	name   string
-	marker string // a header that the family always has
+	family  Headers
+	name    string
+	headers []string
 }{
-	{family: HeadersX, name: "HeadersX", marker: xLimit},
-	{family: HeadersSplit, name: "HeadersSplit", marker: splitLimit},
-	{family: HeadersIETF, name: "HeadersIETF", marker: ietfLimit},
+	{family: HeadersX, name: "HeadersX", headers: []string{xLimit, xRemaining, xReset}},
+	{family: HeadersSplit, name: "HeadersSplit", headers: []string{splitLimit, splitRemaining, splitReset}},
+	{family: HeadersIETF, name: "HeadersIETF", headers: []string{ietfLimit, ietfPolicy}},
 }
 
 // String returns the names of the families, such as "HeadersX|HeadersIETF".
@@ -71,6 +71,19 @@ func (families Headers) String() string {
 	return strings.Join(names, "|")
 }
 
+// Write sets the headers that the middleware would for d, and Retry-After if d is a refusal.
+// It is for a handler that calls Allow itself; see also [Refuse].
+func (families Headers) Write(h http.Header, d Decision) {
+	var writer limitHeaders
+	writer.Header = h
+	writer.OpenLarge()
+	if d.Allowed && d.Limit > 0 {
+		writer.setFamilies(families, &d, 0)
+	} else if !d.Allowed {
+		writer.setRefusal(families, &d, 0)
+	}
+}
+
 func (families Headers) has(family Headers) bool { return families&family != 0 }
 
 // areSmall reports whether the families come to at most three numbers.
@@ -84,7 +97,7 @@ func familiesIn(responseHeader http.Header) (families Headers) {
 		return HeadersNone
 	}
 	for _, f := range headerFamilies {
-		if responseHeader[f.marker] != nil {
+		if responseHeader[f.headers[0]] != nil {
 			families |= f.family
 		}
 	}
@@ -94,17 +107,22 @@ func familiesIn(responseHeader http.Header) (families Headers) {
 // describe sets the headers of an allowed request, in space if that isn't nil. The
 // decision was made at the given Unix nanosecond, or just now if that is 0.
 func (c *config) describe(w http.ResponseWriter, d *Decision, decidedAt int64, space *header.Space) {
-	if c.headers == HeadersNone || d.Limit <= 0 {
+	if d.Limit <= 0 {
 		return
 	}
-	var h limitHeaders
-	h.Header = w.Header()
-	if c.headers.areSmall() {
-		h.OpenSmall(space)
-	} else {
-		h.OpenLarge()
+	if c.headers != HeadersNone {
+		var h limitHeaders
+		h.Header = w.Header()
+		if c.headers.areSmall() {
+			h.OpenSmall(space)
+		} else {
+			h.OpenLarge()
+		}
+		h.setFamilies(c.headers, d, decidedAt)
 	}
-	h.setFamilies(c.headers, d, decidedAt)
+	if c.headerFunc != nil {
+		c.headerFunc(w.Header(), *d)
+	}
 }
 
 // limitHeaders writes the headers that describe one decision.
@@ -119,15 +137,31 @@ func (h *limitHeaders) describeRefusal(responseHeader http.Header, families Head
 		h.OpenLarge()
 	}
 	dropHeadersOfOtherResponse(responseHeader)
+	h.Set(cacheControl, noStore)
+	h.setRefusal(families, d, decidedAt)
+}
+
+func (h *limitHeaders) setRefusal(families Headers, d *Decision, decidedAt int64) {
 	if d.Limit > 0 {
 		h.setFamilies(families, d, decidedAt)
+	} else {
+		h.deleteFamilies(families) // An outer layer's would promise spare tokens.
 	}
-	h.Set(cacheControl, noStore)
 	if d.Oversized {
 		return // No wait would help.
 	}
 	// Some clients retry at once on 0.
 	h.SetInt("Retry-After", max(1, seconds(d.RetryAfter)))
+}
+
+func (h *limitHeaders) deleteFamilies(families Headers) {
+	for _, f := range headerFamilies {
+		if families.has(f.family) {
+			for _, name := range f.headers {
+				delete(h.Header, name)
+			}
+		}
+	}
 }
 
 // setFamilies sets each family, unless an outer layer shows less remaining in it.

@@ -38,6 +38,9 @@ func (c *config) refuse(w http.ResponseWriter, r *http.Request, d *Decision, dec
 	}
 	var h limitHeaders
 	h.describeRefusal(responseHeader, families, d, decidedAt)
+	if c.headerFunc != nil && d.Limit > 0 {
+		c.headerFunc(responseHeader, *d)
+	}
 
 	if c.onRefusal != nil {
 		c.onRefusal(w, r, *d)

@@ -10,8 +10,9 @@ import (
 )
 
 // A Policy is one limit. Start from [PerSecond], [PerMinute], [PerHour] or [Per]
-// for a rate, or from [FixedWindow], [SlidingWindow] or [Monthly] for a quota.
-// The zero Policy is invalid; Policy{Rate: rate.Inf} is unlimited.
+// for a rate, or from [FixedWindow], [SlidingWindow], [Monthly] or [Yearly] for a quota.
+// Policy{Rate: rate.Inf} is unlimited, and [Deny] admits nothing. The zero Policy is
+// invalid, except as a [Check]'s Override, where it denies.
 type Policy struct {
 	Rate  rate.Limit // tokens that a bucket gains each second; 0 for a window
 	Burst int        // the size of a bucket, or the tokens in a window
@@ -19,6 +20,7 @@ type Policy struct {
 
 	Algorithm Algorithm
 	Period    time.Duration // the length of a fixed or sliding window
+	Months    int           // the length of a Monthly window, up to 120; 0 means 1
 
 	// Lockout refuses a key for this long once no further request fits. Refusals
 	// don't extend it, nor does another policy end it. A refund that makes room lifts it.
@@ -28,6 +30,9 @@ type Policy struct {
 	DryRun bool
 	// OnStoreError says what happens while a shared store is failing.
 	OnStoreError FailMode
+
+	denies bool
+	alignment
 }
 
 // Policies are policies by name. A name is up to 128 printable ASCII characters
@@ -43,7 +48,7 @@ const (
 	AlgorithmBucket  = Algorithm(driver.Bucket)  // Per
 	AlgorithmFixed   = Algorithm(driver.Fixed)   // FixedWindow
 	AlgorithmSliding = Algorithm(driver.Sliding) // SlidingWindow
-	AlgorithmMonthly = Algorithm(driver.Monthly) // Monthly
+	AlgorithmMonthly = Algorithm(driver.Monthly) // Monthly and Yearly
 )
 
 // String returns "bucket", "fixed", "sliding" or "monthly".
@@ -132,7 +137,8 @@ func ratePer(n float64, period time.Duration) rate.Limit {
 }
 
 // FixedWindow admits n in each period. Periods are aligned to the Unix epoch, so
-// a day starts at 00:00 UTC. Up to 2n can pass around the edge of a window.
+// a day starts at 00:00 UTC, unless [Policy.In], [Policy.From] or [Policy.FromFirstRequest]
+// says otherwise. Up to 2n can pass around the edge of a window.
 func FixedWindow(n int, period time.Duration) Policy {
 	return Policy{Algorithm: AlgorithmFixed, Burst: n, Period: period}
 }
@@ -144,7 +150,17 @@ func SlidingWindow(n int, period time.Duration) Policy {
 	return Policy{Algorithm: AlgorithmSliding, Burst: n, Period: period}
 }
 
-// Monthly admits n in each calendar month, in UTC.
+// Monthly admits n in each calendar month, in UTC. See also [Policy.In] and [Policy.From].
 func Monthly(n int) Policy { return Policy{Algorithm: AlgorithmMonthly, Burst: n} }
 
-func (p Policy) unlimited() bool { return p.Rate >= rate.Inf }
+// Yearly admits n in each calendar year, in UTC. It is [Monthly] with Months set to 12.
+func Yearly(n int) Policy { return Policy{Algorithm: AlgorithmMonthly, Burst: n, Months: 12} }
+
+// Deny admits nothing: use it for a feature that a plan lacks, or a suspended account. Its
+// refusal is [Decision.Oversized], has no Retry-After, and stores nothing.
+func Deny() Policy { return Policy{denies: true} }
+
+func (p *Policy) unlimited() bool { return p.Rate >= rate.Inf && !p.denies }
+
+// counts reports whether the policy has a limit to count against.
+func (p *Policy) counts() bool { return !p.denies && !p.unlimited() }

@@ -5,83 +5,152 @@ import (
 	"time"
 
 	"github.com/ratelimit/ratelimit/driver"
+	"github.com/ratelimit/ratelimit/internal/calendar"
 	"github.com/ratelimit/ratelimit/internal/memory"
 	"github.com/ratelimit/ratelimit/internal/meter"
 	"github.com/ratelimit/ratelimit/internal/outcome"
 )
 
-// A compiledPolicy is a valid Policy, in the form that a call needs.
+// A compiledPolicy is a valid Policy, in the form that a call needs. It points into itself,
+// so it must not be copied.
 type compiledPolicy struct {
-	name         string // that usage belongs to: in lower case, and with no plan
-	label        string // as it was given, with its plan
-	onStoreError FailMode
+	name  string // that usage belongs to: in lower case, and with no plan
+	label string // as it was given, with its plan
 
-	rule     *driver.Rule    // nil if the policy is unlimited
-	nameHash memory.NameHash // of the name that the rule's states are stored under
-	window   time.Duration   // in which the rule grants its limit, unless it is a month
+	// rule is nil if deciding needs no store: for a denial, and for most unlimited policies.
+	rule   *driver.Rule
+	states stateName     // under which its states are stored
+	window time.Duration // in which the rule grants its limit, unless it is a month
+	denies bool
+	settings
+
+	// apart is the name of the states that it has as a dry run beside enforced plans.
+	apart stateName
+	// isOverride is set if it serves one call, and may then be used again; see override.
+	isOverride bool
+
+	ownRule     driver.Rule
+	ownCalendar calendar.Calendar
 }
 
-func (p Policy) compile(name, label string) *compiledPolicy {
+// A stateName is part of the stored format.
+type stateName struct {
+	text string
+	hash memory.NameHash
+}
+
+func newStateName(text string) stateName { return stateName{text: text, hash: memory.HashName(text)} }
+
+// settings are what a policy says beside its limit.
+type settings struct {
+	cost         int
+	lockout      time.Duration
+	dryRun       bool
+	onStoreError FailMode
+}
+
+func (p *Policy) settings() settings {
+	return settings{cost: p.Cost, lockout: p.Lockout, dryRun: p.DryRun, onStoreError: p.OnStoreError}
+}
+
+func (p *Policy) compile(name, label string) *compiledPolicy {
 	compiled := &compiledPolicy{
-		name:         name,
-		label:        label,
-		onStoreError: p.OnStoreError,
-		rule:         p.rule(name, label),
-		nameHash:     memory.HashName(name),
+		name:     name,
+		label:    label,
+		states:   newStateName(name),
+		apart:    newStateName(name + "#" + strings.ToLower(label)),
+		denies:   p.denies,
+		settings: p.settings(),
 	}
-	if compiled.rule != nil {
-		compiled.window = time.Duration(outcome.ScaleOf(compiled.rule).RefillTime())
+	if p.counts() {
+		compiled.setRule(p)
 	}
 	return compiled
 }
 
-// rule returns a valid policy in whole numbers, or nil if it is unlimited.
-func (p Policy) rule(name, label string) *driver.Rule {
-	if p.unlimited() {
-		return nil
-	}
-	rule := &driver.Rule{
-		Name:      name,
-		Label:     label,
+// setRule writes the limit of a policy that counts in whole numbers. The settings must be set.
+func (c *compiledPolicy) setRule(p *Policy) {
+	rule := &c.ownRule
+	*rule = driver.Rule{
+		Name:      c.states.text,
+		Label:     c.label,
 		Algorithm: driver.Algorithm(p.Algorithm),
 		Limit:     int64(p.Burst),
-		Cost:      int64(max(p.Cost, 1)),
+		Cost:      int64(max(c.cost, 1)),
 		Period:    p.Period,
-		Lockout:   p.Lockout,
-		DryRun:    p.DryRun,
+		Lockout:   c.lockout,
+		DryRun:    c.dryRun,
 	}
-	if p.Algorithm == AlgorithmBucket {
+	c.rule = rule
+	c.window = p.Period
+
+	switch {
+	case p.Algorithm == AlgorithmBucket:
 		rule.Tokens, rule.Period = meter.Fraction(float64(p.Rate))
+		c.window = time.Duration(outcome.ScaleOf(rule).RefillTime())
+	case p.fromFirstRequest:
+		rule.Algorithm = driver.FirstRequest
+	case p.followsCalendar():
+		c.ownCalendar = p.calendar()
+		rule.Algorithm = driver.OnCalendar
+		rule.Calendar = (*driver.Calendar)(&c.ownCalendar)
+		rule.Tokens = meter.CalendarTag(c.ownCalendar.Hash())
+		rule.Period = min(c.ownCalendar.Longest(), meter.MaxSpan)
+		c.window = c.ownCalendar.Usual()
 	}
-	return rule
 }
 
-// countApart gives the policy states of its own, which no other plan shares. The name
-// is part of the stored format.
-func (p *compiledPolicy) countApart() {
-	p.rule.Name = p.name + "#" + strings.ToLower(p.label)
-	p.nameHash = memory.HashName(p.rule.Name)
+// standIn returns a rule that reaches the states of a policy that counts nothing.
+func (c *compiledPolicy) standIn() driver.Rule {
+	return driver.Rule{
+		Name:      c.states.text,
+		Label:     c.label,
+		Algorithm: driver.Monthly,
+		Limit:     meter.MaxLimit,
+		Cost:      1,
+		Uncounted: true,
+	}
 }
 
-func (p *compiledPolicy) isDryRun() bool { return p.rule != nil && p.rule.DryRun }
+// heedBlocks has an unlimited policy ask the store whether a key is blocked.
+func (c *compiledPolicy) heedBlocks() {
+	c.ownRule = c.standIn()
+	c.rule = &c.ownRule
+}
 
-func (p *compiledPolicy) isEnforced() bool { return p.rule != nil && !p.rule.DryRun }
+// countApart gives the policy states of its own, which no other plan shares.
+func (c *compiledPolicy) countApart() {
+	c.states = c.apart
+	c.ownRule.Name = c.apart.text
+}
 
-// enforces reports whether the policy can refuse, and a check's cost is valid under it.
-func (p *compiledPolicy) enforces(cost int) bool {
-	return p.isEnforced() && 0 <= cost && int64(cost) <= p.rule.Limit
+func (c *compiledPolicy) counts() bool { return c.rule != nil && !c.rule.Uncounted }
+
+func (c *compiledPolicy) isUnlimited() bool { return !c.counts() && !c.denies }
+
+func (c *compiledPolicy) isDryRun() bool { return c.counts() && c.dryRun }
+
+func (c *compiledPolicy) isEnforced() bool { return c.counts() && !c.dryRun }
+
+// enforces reports whether the policy counts and can refuse, and a check's cost is valid under it.
+func (c *compiledPolicy) enforces(cost int) bool {
+	return c.isEnforced() && 0 <= cost && int64(cost) <= c.rule.Limit
 }
 
 // costOf returns the tokens that a check asks for. A cost that could overflow a sum,
 // or a dry run's negative one, becomes one that is merely too large.
-func (p *compiledPolicy) costOf(check *Check) int64 {
+func (c *compiledPolicy) costOf(check *Check) int64 {
 	cost := int64(check.Cost)
 	switch {
 	case cost == 0:
-		return p.rule.Cost
+		return c.rule.Cost
 	case cost < 0 || cost > meter.MaxLimit:
 		return meter.MaxLimit + 1
 	default:
 		return cost
 	}
+}
+
+func (c *compiledPolicy) idOf(key string) memory.ID {
+	return memory.IDOf(c.states.hash, memory.HashKey(key))
 }

@@ -20,8 +20,31 @@ func (l *PolicyLimiter) finder(b *binding) policyFinder {
 	return policyFinder{set: l.policies.Load()}
 }
 
-// policyOf returns the policy of the call's ith check, or nil if there is none.
-func (f policyFinder) policyOf(i int, check *Check) *compiledPolicy {
+// policyOf returns the policy of the call's ith check, with its override.
+func (f policyFinder) policyOf(i int, check *Check) (*compiledPolicy, error) {
+	if check.Override != nil {
+		return f.overrideOf(i, check)
+	}
+	if policy := f.named(i, check); policy != nil {
+		return policy, nil
+	}
+	return nil, f.set.unknownPolicyError(check.Policy)
+}
+
+// overrideOf ignores the check's plan, unless its name has nothing but plans.
+func (f policyFinder) overrideOf(i int, check *Check) (*compiledPolicy, error) {
+	named := f.named(i, &Check{Policy: check.Policy})
+	if named == nil {
+		named = f.named(i, check)
+	}
+	if named == nil {
+		return nil, f.set.unknownPolicyError(check.Policy)
+	}
+	return named.override(check.Override)
+}
+
+// named returns the policy that the call's ith check names, or nil if there is none.
+func (f policyFinder) named(i int, check *Check) *compiledPolicy {
 	switch {
 	case f.bound == nil:
 		return f.set.find(check.Policy, check.Plan)

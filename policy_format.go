@@ -9,6 +9,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/ratelimit/ratelimit/internal/calendar"
 	"github.com/ratelimit/ratelimit/internal/meter"
 )
 
@@ -39,6 +40,9 @@ func (p Policy) String() string {
 	}
 
 	text := p.formatLimit()
+	if p.counts() {
+		text += p.alignment.format()
+	}
 	if p.Cost > 0 {
 		text += " cost " + strconv.Itoa(p.Cost)
 	}
@@ -60,16 +64,61 @@ func (p Policy) formatLimit() string {
 	if p.unlimited() {
 		return "unlimited"
 	}
+	if p.denies {
+		return "deny"
+	}
 	switch p.Algorithm {
 	case AlgorithmFixed:
 		return strconv.Itoa(p.Burst) + "/" + formatPeriod(p.Period) + " fixed"
 	case AlgorithmSliding:
 		return strconv.Itoa(p.Burst) + "/" + formatPeriod(p.Period) + " sliding"
 	case AlgorithmMonthly:
-		return strconv.Itoa(p.Burst) + "/month"
+		return strconv.Itoa(p.Burst) + "/" + formatMonths(p.Months)
 	default:
 		return p.formatBucket()
 	}
+}
+
+func formatMonths(months int) string {
+	switch {
+	case months <= 1:
+		return "month"
+	case months == 12:
+		return "year"
+	case months%12 == 0:
+		return strconv.Itoa(months/12) + " years"
+	default:
+		return strconv.Itoa(months) + " months"
+	}
+}
+
+// format prints the settings that say where windows begin, each after a space.
+func (a *alignment) format() string {
+	switch {
+	case a.fromFirstRequest:
+		return " from first request"
+	case a.hasStart && calendar.ZoneName(a.zone) == "UTC":
+		return " from " + a.formatStart()
+	case a.hasStart:
+		return " from " + a.formatStart() + " in " + calendar.ZoneName(a.zone)
+	case a.hasZone:
+		return " in " + calendar.ZoneName(a.zone)
+	default:
+		return ""
+	}
+}
+
+// formatStart prints no more of the start than its zone leaves in doubt.
+func (a *alignment) formatStart() string {
+	const withTime = "2006-01-02T15:04:05.999999"
+	start := time.UnixMicro(a.startMicros).In(a.zone)
+	for _, layout := range []string{time.DateOnly, withTime} {
+		text := start.Format(layout)
+		if typed, ok := parseStart(text); ok && calendar.FirstReaches(typed.time, a.zone).Equal(start) {
+			return text
+		}
+	}
+	return start.UTC().Format(withTime + "Z") // The zone's clocks showed this time twice.
 }
 
 // formatBucket prints a bucket's rate, and its burst unless the rate's count implies it.

@@ -15,12 +15,15 @@ import (
 //	report    = 5/s burst 10 cost 5
 //	daily     = 1000/day fixed
 //	daily.pro = unlimited
-//	credits   = 50000/month
+//	daily.out = deny
+//	credits   = 50000/month in Europe/Paris
+//	seats     = 1000/year from 2027-03-15
+//	signup    = 2/3s fixed from first request
 //	search    = 60/30s sliding dry-run
 //	login     = 5/15m lockout 15m fail-closed  # or fail-open, or fail-local
 //
 // Letter case, spaces, "per" for "/", and the spelling of units (ms, s, sec,
-// minutes, h, day, week) make no difference. Names come back in lower case. An
+// minutes, h, day, week, months) make no difference. Names come back in lower case. An
 // error names the line and the word.
 func ParsePolicies(text string) (Policies, error) {
 	policies := Policies{}

@@ -14,10 +14,11 @@ import (
 // parsePolicy reads and validates one policy, which has this grammar:
 //
 //	policy   = limit { setting }
-//	limit    = "unlimited" | count ( "/" | "per" ) ( month | duration )
+//	limit    = "unlimited" | "deny" | count ( "/" | "per" ) ( months | duration )
 //	count    = number | fraction
-//	month    = [ "1" ] ( "month" | "months" )
+//	months   = [ number ] ( "month" | "year" )
 //	setting  = "burst" number | "fixed" | "sliding"
+//	         | "in" zone | "from" ( date [ time ] | "first request" )
 //	         | "cost" number | "lockout" duration | "dry-run"
 //	         | "fail-local" | "fail-open" | "fail-closed"
 //	duration = [ number ] unit { number unit }
@@ -31,11 +32,20 @@ func parsePolicy(text string) (Policy, error) {
 			return Policy{}, err
 		}
 	}
+	p.applyCalendar()
 
+	if p.countIsZero {
+		return p.policy.denying(), nil
+	}
 	if err := p.policy.validate(); err != nil {
 		return Policy{}, err
 	}
 	return p.policy, nil
+}
+
+// denying returns Deny with the policy's settings.
+func (p *Policy) denying() Policy {
+	return Policy{denies: true, Cost: p.Cost, Lockout: p.Lockout, DryRun: p.DryRun, OnStoreError: p.OnStoreError}
 }
 
 // A policyParser builds a policy by recursive descent. Each method that is named for
@@ -44,8 +54,14 @@ type policyParser struct {
 	words  *wordScanner
 	policy Policy
 
-	// period is the limit's duration. It is 0 for "unlimited" and for a calendar month.
+	// period is the limit's duration. It is 0 for "unlimited", "deny" and calendar months.
 	period time.Duration
+	// countIsZero is set for a limit such as "0/day", which denies.
+	countIsZero bool
+
+	// These are nil unless they have been read.
+	zone  *time.Location
+	start *typedStart
 
 	hasAlgorithm bool // whether "burst", "fixed" or "sliding" has been read
 	hasFailMode  bool // whether a "fail-" setting has been read
@@ -59,6 +75,11 @@ func (p *policyParser) limit() error {
 		p.policy = Policy{Rate: rate.Inf}
 		return nil
 	}
+	if p.words.word == "deny" {
+		p.words.advance()
+		p.policy = Deny()
+		return nil
+	}
 
 	count, burst, err := p.count()
 	if err != nil {
@@ -70,14 +91,8 @@ func (p *policyParser) limit() error {
 	}
 	p.words.advance()
 
-	// "1 month" is the same as "month".
-	if p.words.word == "1" && strings.HasPrefix(p.words.lookAhead(), "month") {
-		p.words.advance()
-	}
-	if p.words.word == "month" || p.words.word == "months" {
-		p.words.advance()
-		p.policy = Monthly(burst)
-		return nil
+	if p.atMonths() {
+		return p.months(burst)
 	}
 
 	p.period, err = p.duration()
@@ -92,6 +107,12 @@ func (p *policyParser) limit() error {
 // implies. A whole number is its own burst. A fraction implies none, so it is
 // accepted only if a "burst" setting follows.
 func (p *policyParser) count() (count float64, burst int, err error) {
+	if p.words.word == "0" {
+		p.words.advance()
+		p.countIsZero = true
+		return 0, 0, nil
+	}
+
 	fraction, isFraction := parseFractionalCount(p.words.word)
 	if isFraction && strings.Contains(p.words.lookAhead(), "burst") {
 		p.words.advance()
@@ -99,7 +120,7 @@ func (p *policyParser) count() (count float64, burst int, err error) {
 	}
 
 	if !p.words.atNumber() {
-		return 0, 0, p.words.errorHere(`expected a limit such as "100/minute", or "unlimited"`)
+		return 0, 0, p.words.errorHere(`expected a limit such as "100/minute", or "unlimited" or "deny"`)
 	}
 	if strings.Contains(p.words.word, ".") {
 		return 0, 0, p.words.errorHere(`write whole numbers, as in "1000/day" or "1/2s"`)
@@ -138,6 +159,10 @@ func (p *policyParser) setting() error {
 		return p.fixed()
 	case "sliding":
 		return p.sliding()
+	case "in":
+		return p.in()
+	case "from", "fromfirst", "fromfirstrequest":
+		return p.from()
 	case "cost":
 		return p.cost()
 	case "lockout":
@@ -152,7 +177,7 @@ func (p *policyParser) setting() error {
 		return p.failMode(FailClosed)
 	default:
 		return p.words.errorHere(
-			"expected burst, cost, fixed, sliding, lockout, dry-run, fail-local, fail-open or fail-closed")
+			"expected burst, cost, fixed, sliding, in, from, lockout, dry-run, fail-local, fail-open or fail-closed")
 	}
 }
 
@@ -162,7 +187,7 @@ func (p *policyParser) conflict() error {
 }
 
 func (p *policyParser) burst() error {
-	if p.hasAlgorithm || p.period == 0 {
+	if p.hasAlgorithm || p.period == 0 || p.countIsZero {
 		return p.conflict()
 	}
 	p.hasAlgorithm = true
@@ -174,7 +199,7 @@ func (p *policyParser) burst() error {
 }
 
 func (p *policyParser) fixed() error {
-	if p.hasAlgorithm || p.policy.unlimited() {
+	if p.hasAlgorithm || !p.policy.counts() {
 		return p.conflict()
 	}
 	p.hasAlgorithm = true
@@ -259,7 +284,7 @@ func (p *policyParser) duration() (time.Duration, error) {
 
 		unit, ok := lookUpUnit(p.words.word)
 		if !ok {
-			return 0, p.words.errorHere("expected a unit such as s, minute, hour or day, or one calendar month")
+			return 0, p.words.errorHere("expected a unit such as s, minute, hour or day; month and year are only for a limit, and stand alone")
 		}
 		if previousUnit != 0 && unit >= previousUnit {
 			return 0, p.words.errorHere(`units must get smaller, as in "1h30m"; is a word such as "lockout" missing?`)

@@ -37,6 +37,28 @@ func (s *wordScanner) advance() {
 	s.rest = text[len(s.typed):]
 }
 
+// widen makes the current word all that a pattern matches from its start, if anything, and
+// returns that as it was typed.
+func (s *wordScanner) widen(pattern *regexp.Regexp) string {
+	text := s.typed + s.rest
+	match := pattern.FindString(text)
+	if match != "" {
+		s.typed = match
+		s.word = strings.ToLower(match)
+		s.rest = text[len(match):]
+	}
+	return match
+}
+
+// skipPhrase moves past the words that a pattern matches, and reports whether there were any.
+func (s *wordScanner) skipPhrase(pattern *regexp.Regexp) bool {
+	if s.widen(pattern) == "" {
+		return false
+	}
+	s.advance()
+	return true
+}
+
 // atEnd reports whether all words have been read.
 func (s *wordScanner) atEnd() bool {
 	return s.word == ""

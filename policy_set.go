@@ -55,7 +55,7 @@ func compilePolicies(policies Policies) (*policySet, error) {
 			return nil, fmt.Errorf("ratelimit: policy %.128q: %w", label, err)
 		}
 	}
-	set.separateDryRuns()
+	set.reconcilePlans()
 	set.byDefault = set.families[defaultPolicy]
 	return set, nil
 }
@@ -117,9 +117,9 @@ func slotOf(name string) int {
 	return (first + 5*last + 11*len(name)) % familySlots
 }
 
-// separateDryRuns keeps a dry run from sharing a state with a plan that is enforced,
-// where it would change that plan's decisions.
-func (set *policySet) separateDryRuns() {
+// reconcilePlans changes the plans of a name that has an enforced one. A dry run must not share
+// its state, where it would change its decisions. And an unlimited one must not end a block.
+func (set *policySet) reconcilePlans() {
 	enforced := map[string]bool{}
 	for policy := range set.all() {
 		if policy.isEnforced() {
@@ -127,8 +127,13 @@ func (set *policySet) separateDryRuns() {
 		}
 	}
 	for policy := range set.all() {
-		if policy.isDryRun() && enforced[policy.name] {
+		if !enforced[policy.name] {
+			continue
+		}
+		if policy.dryRun {
 			policy.countApart()
+		} else if policy.isUnlimited() {
+			policy.heedBlocks()
 		}
 	}
 }

@@ -25,21 +25,27 @@ func validateName(name string) error {
 func isUnprintable(r rune) bool { return r < ' ' || r > '~' }
 
 // validate says what is wrong with a policy, and what to change.
-func (p Policy) validate() error {
+func (p *Policy) validate() error {
 	if err := p.validateSettings(); err != nil {
 		return err
 	}
-	if p.unlimited() {
+	if !p.counts() {
 		return nil
 	}
+	if p.Burst == 0 && p.Rate == 0 {
+		return errors.New("a count of 0 admits nothing; use at least 1, or Deny() if that is what you mean")
+	}
 	if err := p.validateAlgorithm(); err != nil {
+		return err
+	}
+	if err := p.validateAlignment(); err != nil {
 		return err
 	}
 	return p.validateBurst()
 }
 
 // validateSettings checks the fields that an unlimited policy has too.
-func (p Policy) validateSettings() error {
+func (p *Policy) validateSettings() error {
 	switch {
 	case p.Algorithm > AlgorithmMonthly:
 		return fmt.Errorf("algorithm %d is unknown; use one of the Algorithm constants", p.Algorithm)
@@ -53,14 +59,14 @@ func (p Policy) validateSettings() error {
 	return nil
 }
 
-func (p Policy) validateAlgorithm() error {
+func (p *Policy) validateAlgorithm() error {
 	if p.Algorithm == AlgorithmBucket {
 		return p.validateBucket()
 	}
 	return p.validateWindow()
 }
 
-func (p Policy) validateBucket() error {
+func (p *Policy) validateBucket() error {
 	// This is what Per returns for a period that lacks its unit.
 	if p.Rate == 0 && p.Period%time.Microsecond != 0 {
 		return validateSpan("period", p.Period)
@@ -79,7 +85,7 @@ func (p Policy) validateBucket() error {
 	return nil
 }
 
-func (p Policy) validateWindow() error {
+func (p *Policy) validateWindow() error {
 	switch {
 	case p.Rate != 0:
 		return errors.New("a window has no rate; leave Rate 0, or use Per for a bucket")
@@ -93,10 +99,10 @@ func (p Policy) validateWindow() error {
 	return validateSpan("period", p.Period)
 }
 
-func (p Policy) validateBurst() error {
+func (p *Policy) validateBurst() error {
 	switch {
 	case p.Burst < 1:
-		return fmt.Errorf("burst %d admits nothing; use at least 1", p.Burst)
+		return fmt.Errorf("burst %d admits nothing; use at least 1, or Deny() if that is what you mean", p.Burst)
 	case int64(p.Burst) > meter.MaxLimit:
 		return fmt.Errorf("burst %d is above 2^40; count in larger units, or use rate.Inf for no limit", p.Burst)
 	case p.Cost > p.Burst:

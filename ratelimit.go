@@ -20,6 +20,11 @@ type Check struct {
 	Plan   string // selects the policy "name.plan" if there is one, else "name"
 	Key    string // any bytes; stores keep only a hash
 	Cost   int    // 0 means the policy's Cost, and 1 if that is 0 too
+
+	// Override is this key's own limit, in place of the named policy's and any plan's. Usage,
+	// metrics and headers keep the policy's name, and it lends its Cost, Lockout, DryRun and
+	// OnStoreError unless the override sets them. An override whose count is 0 denies.
+	Override *Policy
 }
 
 // A Decision is the answer to some checks. Its numbers describe one of them: the
@@ -27,7 +32,9 @@ type Check struct {
 // left. When no limit applied, Limit is 0.
 type Decision struct {
 	Allowed   bool
-	Oversized bool // refused for good: the cost is above the limit, whatever is Remaining
+	Oversized bool // refused for good: the cost is above the limit, or the policy denies
+
+	Index int // which of the checks the numbers describe
 
 	Policy     string        // the limit that the numbers describe, as "name" or "name.plan"
 	Limit      int           // in tokens
@@ -44,6 +51,8 @@ type Decision struct {
 var (
 	// ErrUnknownPolicy means that a check names no policy of the limiter.
 	ErrUnknownPolicy = errors.New("ratelimit: unknown policy")
+	// ErrInvalidPolicy means that a check's Override is invalid.
+	ErrInvalidPolicy = errors.New("ratelimit: invalid policy")
 	// ErrInvalidCost means a negative cost, or over 256 checks in one call.
 	ErrInvalidCost = errors.New("ratelimit: invalid cost")
 	// ErrCostExceedsLimit means that no amount of waiting would let a check pass.

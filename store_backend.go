@@ -200,6 +200,20 @@ func (b *backend) adjust(ctx context.Context, corrections []driver.Op, ids []mem
 	return unavailable(ctx, b.shared.Correct(ctx, corrections, ids, localCharges))
 }
 
+// block blocks the call's states. It goes ahead when ctx has ended.
+func (b *backend) block(ctx context.Context, c *call) error {
+	switch {
+	case len(c.ops) == 0:
+		return nil
+	case b.shared == nil:
+		b.memory.Do(driver.Block, c.ops, c.ids)
+		return nil
+	default:
+		ctx = context.WithoutCancel(ctx)
+		return unavailable(ctx, b.shared.Block(ctx, c.ops, c.ids))
+	}
+}
+
 // reset forgets the call's states.
 func (b *backend) reset(ctx context.Context, c *call) error {
 	switch {

@@ -1,10 +1,21 @@
 package ratelimit
 
-import "net/http"
+import (
+	"net/http"
+	"strconv"
+	"strings"
+	"time"
+)
+
+// longestRetryAfter keeps one wrong answer of an upstream from stopping all calls for good.
+const longestRetryAfter = time.Hour
 
 // Transport returns a RoundTripper that calls [PolicyLimiter.Wait] with each
 // request's checks before it passes the request to base. A nil base means
 // [http.DefaultTransport].
+//
+// If the response is a 429 or a 503 with Retry-After, it blocks the request's first check for
+// that long, up to an hour; see [PolicyLimiter.Block]. It returns the response, and doesn't retry.
 func Transport(base http.RoundTripper, l *PolicyLimiter, checks func(*http.Request) []Check) http.RoundTripper {
 	mustNotBeNil("Transport", "limiter", l)
 	mustNotBeNil("Transport", "checks function", checks)
@@ -21,13 +32,50 @@ type transport struct {
 }
 
 func (t *transport) RoundTrip(r *http.Request) (*http.Response, error) {
-	if err := t.limiter.Wait(r.Context(), t.checks(r)...); err != nil {
+	checks := t.checks(r)
+	if err := t.limiter.Wait(r.Context(), checks...); err != nil {
 		if r.Body != nil {
 			_ = r.Body.Close() // A RoundTripper must close it, even when it fails.
 		}
 		return nil, err
 	}
-	return t.base.RoundTrip(r)
+
+	response, err := t.base.RoundTrip(r)
+	if err != nil {
+		return nil, err
+	}
+	if pause := pauseAskedBy(response); pause > 0 && len(checks) > 0 {
+		// If the store is down, this process still obeys. An unlimited policy has asked not to.
+		_ = t.limiter.Block(r.Context(), min(pause, longestRetryAfter), checks[0])
+	}
+	return response, nil
+}
+
+// pauseAskedBy returns the time for which a response asks to be left alone. That is 0 or less
+// if it doesn't.
+func pauseAskedBy(response *http.Response) time.Duration {
+	if response.StatusCode != http.StatusTooManyRequests && response.StatusCode != http.StatusServiceUnavailable {
+		return 0
+	}
+	value := strings.TrimSpace(response.Header.Get("Retry-After"))
+
+	if until, err := http.ParseTime(value); err == nil {
+		// The upstream's clock may not agree with ours.
+		if sent, err := http.ParseTime(response.Header.Get("Date")); err == nil {
+			return until.Sub(sent)
+		}
+		return time.Until(until)
+	}
+
+	// Some servers send a fraction. A number too large to hold is read as infinity.
+	if strings.Trim(value, "0123456789.") != "" {
+		return 0
+	}
+	seconds, _ := strconv.ParseFloat(value, 64)
+	if seconds <= 0 {
+		return 0
+	}
+	return time.Duration(min(seconds, longestRetryAfter.Seconds()) * float64(time.Second))
 }
 
 // CloseIdleConnections is what [http.Client.CloseIdleConnections] looks for.

@@ -58,4 +58,3 @@ func (b *Batcher) settle(late *lateReply, err error) {
 // hasTooManyLate keeps a silent server from being given ever more connections. The caller
 // holds b.mu.
 func (b *Batcher) hasTooManyLate() bool { return b.lateBatches > max(1, b.Lanes) }
-

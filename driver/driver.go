@@ -26,6 +26,7 @@ package driver
 import (
 	"fmt"
 	"strconv"
+	"time"
 )
 
 // An Action is what a call does to all of its ops.
@@ -40,14 +41,16 @@ const (
 	Decline Action = 1
 	// Peek reports whether each op fits, and changes nothing.
 	Peek Action = 2
-	// Adjust corrects an earlier Take by Cost, which is negative for a refund. It also
-	// records what was admitted without the store.
+	// Adjust corrects an earlier Take by Cost, which is negative for a refund. With no
+	// Receipt, it records work that is already done.
 	Adjust Action = 3
 	// Reset forgets the state.
 	Reset Action = 4
+	// Block refuses the state for Op.BlockFor, or until a Reset.
+	Block Action = 5
 )
 
-var actionNames = [...]string{Take: "Take", Decline: "Decline", Peek: "Peek", Adjust: "Adjust", Reset: "Reset"}
+var actionNames = [...]string{Take: "Take", Decline: "Decline", Peek: "Peek", Adjust: "Adjust", Reset: "Reset", Block: "Block"}
 
 // String returns the name of the action's constant.
 func (a Action) String() string {
@@ -75,6 +78,7 @@ type Op struct {
 	// LockUntil, for Adjust, is the end of a lockout that began while the store was away.
 	// The state's own lockout is extended to it, and the Adjust starts no other.
 	LockUntil int64
+	BlockFor  time.Duration // for Block; whole microseconds
 
 	// State is set by the store before Apply. Apply updates it and sets the
 	// other fields below.

@@ -15,23 +15,30 @@ const (
 	Fixed   = Algorithm(meter.Fixed)   // 1
 	Sliding = Algorithm(meter.Sliding) // 2
 	Monthly = Algorithm(meter.Monthly) // 3
+
+	OnCalendar   = Algorithm(meter.OnCalendar)   // 4: fixed windows that follow Rule.Calendar
+	FirstRequest = Algorithm(meter.FirstRequest) // 5: fixed windows that begin with their first charge
 )
 
-// String returns "bucket", "fixed", "sliding" or "monthly".
+// String returns "bucket", "fixed", "sliding", "monthly", "calendar" or "first-request".
 func (a Algorithm) String() string { return meter.Algorithm(a).String() }
 
 // A Rule is a valid policy in whole numbers. The limiter makes it, and a store must
-// not change it.
+// not change it. Equal rules need not have one address.
 type Rule struct {
 	Name      string // usage belongs to this name and a key
 	Label     string // the policy's full name, with its plan
 	Algorithm Algorithm
 	Limit     int64
 	Cost      int64         // of a usual request; at least 1
-	Tokens    int64         // that a bucket gains each Period; 0 for a window
-	Period    time.Duration // whole microseconds; 0 for Monthly
+	Tokens    int64         // that a bucket gains each Period; OnCalendar, a tag of the calendar; else 0
+	Period    time.Duration // whole microseconds; 0 for Monthly; OnCalendar, what no window outlasts
 	Lockout   time.Duration // whole microseconds
+	Calendar  *Calendar     // nil unless OnCalendar
 	DryRun    bool
+	// Uncounted is set for a rule under which only a block refuses. A Take or an Adjust
+	// leaves the state as it is.
+	Uncounted bool
 }
 
 func (r *Rule) scale() meter.Scale {
@@ -41,4 +48,8 @@ func (r *Rule) scale() meter.Scale {
 		Tokens:    r.Tokens,
 		Period:    int64(r.Period),
 	}
+}
+
+func (r *Rule) targetAt(now int64) meter.Target {
+	return meter.Target{Scale: r.scale(), WindowEnd: r.Calendar.windowEnd(now)}
 }

@@ -16,7 +16,7 @@ type State struct {
 	Shape uint64
 	// Counts packs the tokens spent.
 	Counts uint64
-	// LockedUntil is the end of a lockout, or 0.
+	// LockedUntil is the end of a lockout or a block, or 0.
 	LockedUntil int64
 }
 

@@ -11,6 +11,7 @@ import (
 	"context"
 	"fmt"
 	"reflect"
+	"sync/atomic"
 	"time"
 
 	"github.com/redis/go-redis/v9"
@@ -26,6 +27,10 @@ type Store struct {
 	timeout   time.Duration
 	clock     func() time.Time // nil means the server's
 	topology  topology
+
+	// serverLead is by how many nanoseconds the server's clock was ahead, when a calendar last
+	// showed it to be far from this process's.
+	serverLead atomic.Int64
 }
 
 // An Option configures a [Store].

@@ -2,6 +2,7 @@ package redisstore
 
 import (
 	"fmt"
+	"time"
 
 	"github.com/redis/go-redis/v9"
 
@@ -19,9 +20,12 @@ const (
 
 // A run is one execution of the script.
 type run struct {
+	store *Store
 	batch driver.Batch
 	args  []any // the last is left for ready to fill in
 	input []byte
+	// retimed is set once the input has been made again for the server's time.
+	retimed bool
 
 	// These are of the latest round trip.
 	cmd     noRetryCmd
@@ -35,7 +39,7 @@ type noRetryCmd struct{ *redis.Cmd }
 func (noRetryCmd) NoRetry() bool { return true }
 
 func newRun(store *Store, calls []*driver.Call) *run {
-	r := &run{batch: driver.NewBatch(calls)}
+	r := &run{store: store, batch: driver.NewBatch(calls)}
 	r.input = store.encodeInput(&r.batch)
 
 	keyCount := len(r.batch.Rows)
@@ -72,6 +76,22 @@ func (r *run) lackedScript() bool {
 func (r *run) includeScript() {
 	r.args[commandArg] = "eval"
 	r.args[scriptArg] = script
+}
+
+// retime readies the run to be sent again, and reports true, if the server's clock was outside
+// the spans that a calendar gave it.
+func (r *run) retime() bool {
+	if r.retimed || r.cmd.Val() != nil || r.cmd.Err() == nil {
+		return false
+	}
+	var serverMicros int64
+	if _, err := fmt.Sscanf(r.cmd.Err().Error(), errorOtherTime, &serverMicros); err != nil {
+		return false
+	}
+	r.store.serverLead.Store(int64(time.Until(time.UnixMicro(serverMicros))))
+	r.input = r.store.encodeInput(&r.batch)
+	r.retimed = true
+	return true
 }
 
 // metMovingSlot reports whether the run's keys were split between two nodes.

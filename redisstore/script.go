@@ -30,11 +30,14 @@ const (
 	scriptPeek    = 2 // never sent: a Peek needs only the states, which every reply has
 	scriptAdjust  = 3
 	scriptReset   = 4
+	scriptBlock   = 5
 
-	scriptBucket  = 0
-	scriptFixed   = 1
-	scriptSliding = 2
-	scriptMonthly = 3
+	scriptBucket       = 0
+	scriptFixed        = 1
+	scriptSliding      = 2
+	scriptMonthly      = 3
+	scriptOnCalendar   = 4
+	scriptFirstRequest = 5
 )
 
 // notInScript stands for an action or an algorithm that the script doesn't know.
@@ -43,13 +46,16 @@ const notInScript = -1
 // Format: the parts of the reply, which must match script.lua.
 const (
 	replyTimeSize   = 8
-	replyStateSize  = 42
+	replyStateSize  = 42  // of format version 1; version 2 has one more byte
 	replyNoState    = 0   // one byte in place of a state
 	replyUnreadable = '?' // one byte in place of a state
 	replyFull       = "!" // after the states, if the server had no room for the changes
 
 	// errorUnchanged ends the text of an error that the script met before its first write.
 	errorUnchanged = "; nothing was changed"
+	// errorOtherTime is the script's error if a calendar's spans miss the server's time, which
+	// it gives in microseconds.
+	errorOtherTime = "OTHERTIME %d"
 )
 
 // A key outlives its state by this much, so that it never goes early: Redis
@@ -71,6 +77,8 @@ func actionNumber(action driver.Action) int64 {
 		return scriptAdjust
 	case driver.Reset:
 		return scriptReset
+	case driver.Block:
+		return scriptBlock
 	default:
 		return notInScript
 	}
@@ -86,6 +94,10 @@ func algorithmNumber(algorithm driver.Algorithm) int64 {
 		return scriptSliding
 	case driver.Monthly:
 		return scriptMonthly
+	case driver.OnCalendar:
+		return scriptOnCalendar
+	case driver.FirstRequest:
+		return scriptFirstRequest
 	default:
 		return notInScript
 	}
@@ -109,11 +121,12 @@ func checkScriptKnows(action driver.Action, ops []driver.Op) error {
 // encodeInput writes the script's one argument, a list of doubles.
 func (s *Store) encodeInput(batch *driver.Batch) []byte {
 	input := make([]byte, 0, usualInputSize(batch))
+	now := s.likelyServerTime()
 	if s.clock == nil {
 		const askTheServer = 0
 		input = appendNumbers(input, askTheServer, serverClockGrace.Milliseconds())
 	} else {
-		input = appendNumbers(input, s.clock().UnixMicro(), callerClockGrace.Milliseconds())
+		input = appendNumbers(input, now.UnixMicro(), callerClockGrace.Milliseconds())
 	}
 
 	// A rule is sent once, and after that only its number. Lua counts rules and keys from 1.
@@ -137,9 +150,15 @@ func (s *Store) encodeInput(batch *driver.Batch) []byte {
 			if !ruleSent {
 				input = appendRule(input, op.Rule)
 			}
+			if !ruleSent && op.Rule.Calendar != nil {
+				input = appendCalendar(input, op.Rule.Calendar, now)
+			}
 			if call.Action == driver.Adjust {
 				input = appendReceipt(input, op.Receipt)
 				input = appendNumbers(input, op.LockUntil/int64(time.Microsecond))
+			}
+			if call.Action == driver.Block {
+				input = appendNumbers(input, op.BlockFor.Microseconds())
 			}
 		}
 	}
@@ -149,7 +168,7 @@ func (s *Store) encodeInput(batch *driver.Batch) []byte {
 // usualInputSize is enough bytes for a batch of Takes under one rule.
 func usualInputSize(batch *driver.Batch) int {
 	const (
-		headerAndRuleSize = 80
+		headerAndRuleSize = 88
 		callOfOneOpSize   = 40
 	)
 	size := headerAndRuleSize
@@ -160,10 +179,6 @@ func usualInputSize(batch *driver.Batch) int {
 }
 
 func appendRule(input []byte, rule *driver.Rule) []byte {
-	var dryRun int64
-	if rule.DryRun {
-		dryRun = 1
-	}
 	return appendNumbers(input,
 		algorithmNumber(rule.Algorithm),
 		rule.Limit,
@@ -171,8 +186,37 @@ func appendRule(input []byte, rule *driver.Rule) []byte {
 		rule.Tokens,
 		rule.Period.Microseconds(),
 		rule.Lockout.Microseconds(),
-		dryRun,
+		flag(rule.DryRun),
+		flag(rule.Uncounted),
 	)
+}
+
+func flag(set bool) int64 {
+	if set {
+		return 1
+	}
+	return 0
+}
+
+// appendCalendar gives the script three spans to choose from by its own clock. That allows for
+// clocks that are at least half an hour apart.
+func appendCalendar(input []byte, calendar *driver.Calendar, now time.Time) []byte {
+	start, end := calendar.Span(now.UnixNano())
+	startBefore, _ := calendar.Span(start - 1)
+	_, endAfter := calendar.Span(end)
+	input = appendNumbers(input, calendar.Step().Microseconds())
+	for _, edge := range []int64{startBefore, start, end, endAfter} {
+		input = appendNumbers(input, edge/int64(time.Microsecond))
+	}
+	return input
+}
+
+// likelyServerTime returns what the script's clock will show, as far as this process can tell.
+func (s *Store) likelyServerTime() time.Time {
+	if s.clock != nil {
+		return s.clock()
+	}
+	return time.Now().Add(time.Duration(s.serverLead.Load()))
 }
 
 func appendReceipt(input []byte, receipt driver.Receipt) []byte {
@@ -213,11 +257,15 @@ func applyReply(batch *driver.Batch, reply []byte) error {
 			row.Load(rest[:1]) // the marker is no state either, so this makes the row unreadable
 			rest = rest[1:]
 		default:
-			if len(rest) < replyStateSize {
+			size := replyStateSize
+			if version := rest[0]; version == 2 {
+				size++
+			}
+			if len(rest) < size {
 				return errShortReply
 			}
-			row.Load(rest[:replyStateSize])
-			rest = rest[replyStateSize:]
+			row.Load(rest[:size])
+			rest = rest[size:]
 		}
 	}
 

@@ -9,8 +9,10 @@
 --     action, number of ops
 --     for each op:
 --       index in KEYS, cost, rule number
---       if the rule is new: algorithm, limit, cost, tokens, period, lockout, dry run
+--       if the rule is new: algorithm, limit, cost, tokens, period, lockout, dry run, uncounted
+--       if it is new and ON_CALENDAR: its step, and the four edges of three spans around the time
 --       if the action is ADJUST, the receipt (cost, counts until, locked until), and lock until
+--       if the action is BLOCK, for how long
 --
 -- The reply is the time, in 8 big-endian bytes, and then each key's old value: a stored
 -- state, or NO_STATE, or UNREADABLE. FULL follows if the server had no room for the changes,
@@ -25,6 +27,7 @@ local TAKE = 0
 local DECLINE = 1
 local ADJUST = 3
 local RESET = 4
+local BLOCK = 5
 local NO_STATE = '\0'
 local UNREADABLE = '?'
 local FULL = '!'
@@ -36,7 +39,8 @@ local BUCKET = 0
 local FIXED = 1
 local SLIDING = 2
 local MONTHLY = 3
-local VERSION = 1
+local ON_CALENDAR = 4
+local FIRST_REQUEST = 5
 local STATE_LAYOUT = '>BBI5I7I7I2I6I4I7I2'
 local TAG_MODULUS = 1048573
 
@@ -129,7 +133,8 @@ local function fresh(rule)
     time = 0,             -- when a bucket began to refill, or the window ends
     spent = 0,
     extra = rule.tag,     -- a sliding window's previous count, or a tag of a bucket's limit
-    lock = 0,             -- the end of a lockout, or 0
+    lock = 0,             -- the end of a lockout or a block, or 0
+    blocked = false,      -- whether it is a block
     changed = false,      -- whether it must be saved
   }
 end
@@ -143,27 +148,37 @@ local function decode(value)
   local SLIDING_SPENT_BOUND = 2 ^ 32
 
   if type(value) ~= 'string' then return nil end
-  if #value ~= STATE_SIZE then return nil end
+  if #value ~= STATE_SIZE and #value ~= STATE_SIZE + 1 then return nil end
   local version, algorithm, tokens, period, time, time_nanos, spent, extra, lock, lock_nanos =
     unpack(STATE_LAYOUT, value)
 
-  if version ~= VERSION then return nil end
-  if algorithm > MONTHLY then return nil end
-  if (algorithm == BUCKET) ~= (tokens > 0) then return nil end   -- a bucket has a rate, and nothing else does
+  -- Version 2 has one more byte, and is only for a state that needs it.
+  local blocked = false
+  if #value == STATE_SIZE then
+    if version ~= 1 or algorithm > MONTHLY then return nil end
+  else
+    local flag = value:byte(-1)
+    blocked = flag == 1
+    if version ~= 2 or algorithm > FIRST_REQUEST or flag > 1 then return nil end
+    if algorithm <= MONTHLY and not blocked then return nil end
+  end
+
+  if (algorithm == BUCKET or algorithm == ON_CALENDAR) ~= (tokens > 0) then return nil end
   if (algorithm == MONTHLY) ~= (period == 0) then return nil end -- all but a month have a period
   if period > MAX_SPAN then return nil end
-  if tokens * period > MAX_PRODUCT then return nil end
   if time >= TIME_BOUND then return nil end
   if lock >= TIME_BOUND then return nil end
   if time_nanos > 0 or lock_nanos > 0 then return nil end        -- this script counts whole microseconds
   if spent >= SPENT_BOUND then return nil end
   if algorithm == BUCKET then
+    if tokens * period > MAX_PRODUCT then return nil end
     if extra >= TAG_MODULUS then return nil end
     if spent * period > 2 * MAX_SPAN * tokens then return nil end -- it would take too long to refill
   elseif algorithm == SLIDING then
     if spent >= SLIDING_SPENT_BOUND then return nil end
   else
     if extra > 0 then return nil end
+    if algorithm == ON_CALENDAR and (tokens > TAG_MODULUS or period % 1e6 > 0) then return nil end
   end
 
   return {
@@ -174,6 +189,7 @@ local function decode(value)
     spent = spent,
     extra = extra,
     lock = lock,
+    blocked = blocked,
     changed = false,
   }
 end
@@ -208,7 +224,13 @@ local function advance(s, now)
       s.time = s.time + period
       s.extra = s.spent
     else
-      s.time = algorithm == MONTHLY and month_end(now) or now - now % period + period
+      if algorithm == MONTHLY then
+        s.time = month_end(now)
+      elseif algorithm == FIRST_REQUEST then
+        s.time = now + period
+      elseif algorithm ~= ON_CALENDAR then -- only the rule knows where a calendar's window ends
+        s.time = now - now % period + period
+      end
       s.extra = 0
     end
     s.spent = 0
@@ -320,7 +342,9 @@ local function load_moves()
     local tokens, regained = exact_usage(old, now)
 
     local s = fresh(rule)
+    s.time = rule.window_end
     s.lock = old.lock
+    s.blocked = old.blocked
     s.changed = true
     advance(s, now)
     if tokens == 0 or tokens > most_carried(rule) then
@@ -335,6 +359,9 @@ local function load_moves()
     elseif rule.algorithm == SLIDING then
       s.time = now + rule.period - floor(head_start / tokens)
       s.extra = tokens
+    elseif rule.algorithm == FIRST_REQUEST then
+      s.time = s.time - (now - earliest_written(old)) % rule.period
+      s.spent = tokens
     else
       s.spent = tokens
     end
@@ -369,16 +396,20 @@ local function load_moves()
     return fits_later or expires(s) > max(expires(other), now)
   end
 
-  local function retag(s, rule)
+  -- refresh gives a state that counts like the rule what only the rule knows.
+  local function refresh(s, rule, now)
     if rule.algorithm == BUCKET then
       s.extra = rule.tag
+    elseif rule.algorithm == ON_CALENDAR and now >= s.time then
+      s.time = rule.window_end
+      s.spent = 0
     end
   end
 
   -- meet returns the state that a request under the rule leaves, and the tokens in use.
   function moves.meet(s, rule, cost, now)
     if counts_like(s, rule) then
-      retag(s, rule)
+      refresh(s, rule, now)
       return s, advance(s, now)
     end
     local candidate, tokens = moved_to(s, rule, now)
@@ -396,7 +427,7 @@ local function load_moves()
   -- for_debt returns the state to which a charge under the rule adds its higher cost.
   function moves.for_debt(s, rule, now)
     if counts_like(s, rule) then
-      retag(s, rule)
+      refresh(s, rule, now)
       return s
     end
     local candidate, tokens = moved_to(s, rule, now)
@@ -450,6 +481,9 @@ end
 
 -- spend charges the op's state, and starts a lockout if that leaves no room.
 local function spend(op, tokens)
+  if op.rule.uncounted then
+    return
+  end
   local s = states[op.key]
   s.spent = s.spent + tokens
   s.changed = true
@@ -459,13 +493,14 @@ local function spend(op, tokens)
   end
 end
 
--- is_unusual reports whether another rule wrote s, or a clock that was further on.
+-- is_unusual reports whether another rule wrote s, or a clock that was further on, or whether
+-- it needs its calendar's next window.
 local function is_unusual(s, rule)
   local same_scale = s.algorithm == rule.algorithm
     and s.tokens == rule.tokens
     and s.period == rule.period
     and (s.algorithm ~= BUCKET or s.extra == rule.tag)
-  return not same_scale or s.time - now > rule.reach
+  return not same_scale or s.time - now > rule.reach or s.algorithm == ON_CALENDAR and now >= s.time
 end
 
 -- check brings the op's state up to now, and sees if the cost fits. It reports whether the
@@ -474,6 +509,10 @@ local function check(op)
   local key = op.key
   local rule = op.rule
   local s = states[key] or fresh(rule)
+  if rule.uncounted then
+    op.fits = not s.blocked or s.lock <= now
+    return op.fits or rule.dry_run
+  end
 
   if is_unusual(s, rule) then
     moves = moves or load_moves()
@@ -486,6 +525,7 @@ local function check(op)
 
   if s.lock <= now then
     s.lock = 0
+    s.blocked = false
   end
 
   op.fits = s.lock == 0 and op.used + op.cost <= rule.limit
@@ -518,9 +558,9 @@ local function refund(s, op)
   return from_current + from_previous
 end
 
--- adjust corrects an earlier charge by the op's cost, which is negative for a refund. A
--- higher cost is a charge under the op's rule. A refund leaves usage under whichever has it.
-local function adjust(op)
+-- prepare_change returns the op's state, brought up to now for a change that never refuses.
+-- Usage moves to the op's rule only for a charge.
+local function prepare_change(op, is_charge)
   local s = states[op.key]
   if not s or expires(s) <= now then
     s = fresh(op.rule)
@@ -528,17 +568,26 @@ local function adjust(op)
   if is_unusual(s, op.rule) then
     moves = moves or load_moves()
     moves.follow_clock_back(s, op.rule, now)
-    if op.cost > 0 then
+    if is_charge then
       s = moves.for_debt(s, op.rule, now)
     end
   end
   states[op.key] = s
   if s.lock <= now then
     s.lock = 0
+    s.blocked = false
   end
   s.changed = true
   op.used = advance(s, now)
+  return s
+end
 
+-- adjust corrects an earlier charge by the op's cost, which is negative for a refund.
+local function adjust(op)
+  if op.rule.uncounted then
+    return
+  end
+  local s = prepare_change(op, op.cost > 0)
   local locked_before = s.lock
   if op.cost > 0 then
     local extra_charge = min(op.cost, headroom(s, op.used))
@@ -548,7 +597,7 @@ local function adjust(op)
     op.used = advance(s, now)
 
     local may_lift_lockout = credit > 0 or s.lock == op.locked_until
-    if may_lift_lockout and not exhausted(op) then
+    if may_lift_lockout and not s.blocked and not exhausted(op) then
       s.lock = 0
     end
   end
@@ -560,6 +609,21 @@ local function adjust(op)
       s.lock = 0
     end
   end
+end
+
+-- read_window_end reads a calendar, and returns the end of its window that holds now. That is
+-- nil if the caller's clock is so far from this one that none of the spans does.
+local function read_window_end()
+  local step, first, second, third, last
+  step, first, second, third, last, position = unpack('<ddddd', input, position)
+  local edges = { first, second, third, last }
+  for i = 1, 3 do
+    local start, finish = edges[i], edges[i + 1]
+    if start <= now and now < finish then
+      return step == 0 and finish or min(finish, now - (now - start) % step + step)
+    end
+  end
+  return nil
 end
 
 local rules = { false }
@@ -576,8 +640,17 @@ while position <= #input do
     local rule_number
     op.key, op.cost, rule_number, position = unpack('<ddd', input, position)
     if not rules[rule_number] then
-      local algorithm, limit, cost, tokens, period, lockout, dry_run
-      algorithm, limit, cost, tokens, period, lockout, dry_run, position = unpack('<ddddddd', input, position)
+      local algorithm, limit, cost, tokens, period, lockout, dry_run, uncounted
+      algorithm, limit, cost, tokens, period, lockout, dry_run, uncounted, position =
+        unpack('<dddddddd', input, position)
+      local window_end = 0
+      if algorithm == ON_CALENDAR then
+        window_end = read_window_end()
+      end
+      if not window_end then
+        local OTHER_TIME = 'OTHERTIME' -- format
+        return { err = string.format('%s %d%s', OTHER_TIME, now, UNCHANGED) }
+      end
       rules[rule_number] = {
         algorithm = algorithm,
         limit = limit,
@@ -586,6 +659,8 @@ while position <= #input do
         period = period,
         lockout = lockout,
         dry_run = dry_run == 1,
+        uncounted = uncounted == 1,
+        window_end = window_end,
         tag = algorithm == BUCKET and limit % TAG_MODULUS or 0,
         -- A state's time is at most this far ahead, unless the clock has gone back.
         reach = algorithm == BUCKET and 0 or algorithm == MONTHLY and LONGEST_MONTH or period,
@@ -595,6 +670,8 @@ while position <= #input do
 
     if action == ADJUST then
       op.request_cost, op.counts_until, op.locked_until, op.lock_until, position = unpack('<dddd', input, position)
+    elseif action == BLOCK then
+      op.block_for, position = unpack('<d', input, position)
     end
     if action ~= ADJUST or op.request_cost == 0 then -- what is written back has no receipt
       op.request_cost = op.cost
@@ -622,6 +699,12 @@ while position <= #input do
   elseif readable and action == ADJUST then
     for i = 1, op_count do
       adjust(ops[i])
+    end
+  elseif readable and action == BLOCK then
+    for i = 1, op_count do
+      local s = prepare_change(ops[i], false)
+      s.lock = max(s.lock, now + ops[i].block_for)
+      s.blocked = true
     end
   elseif action == RESET then
     for i = 1, op_count do
@@ -654,8 +737,12 @@ for i = 1, #KEYS do
     local life = expires(s) - now
     if life > 0 then
       local NO_NANOS = 0
+      local version = (s.blocked or s.algorithm > MONTHLY) and 2 or 1
       local value = pack(STATE_LAYOUT,
-        VERSION, s.algorithm, s.tokens, s.period, s.time, NO_NANOS, s.spent, s.extra, s.lock, NO_NANOS)
+        version, s.algorithm, s.tokens, s.period, s.time, NO_NANOS, s.spent, s.extra, s.lock, NO_NANOS)
+      if version == 2 then
+        value = value .. (s.blocked and '\1' or '\0')
+      end
       local life_millis = floor(life / 1000) + grace_millis
       local result = redis.pcall('SET', KEYS[i], value, 'PX', string.format('%d', life_millis))
       if result.err then

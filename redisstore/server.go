@@ -109,6 +109,8 @@ func finishRuns(runs []*run, mayWait bool) []*run {
 		if r.lackedScript() {
 			r.includeScript()
 			again = append(again, r)
+		} else if r.retime() {
+			again = append(again, r)
 		} else if mayWait && r.metMovingSlot() {
 			pause = slotMovePause
 			again = append(again, r)

@@ -45,18 +45,21 @@ func (j *Journal) record(answer memory.Answer) {
 
 // withUnsent returns an answered op as it would be with all that is unsent.
 func (e *entry) withUnsent(answered driver.Op) driver.Op {
-	apply := func(op driver.Op) {
+	apply := func(action driver.Action, op driver.Op) {
 		op.State = answered.State
 		ops := []driver.Op{op}
-		driver.Apply(driver.Adjust, ops, answered.Now)
+		driver.Apply(action, ops, answered.Now)
 		answered.State = ops[0].State
 		answered.Used = ops[0].Used
 	}
+	if e.block.isOwed(answered.Now) {
+		apply(driver.Block, e.blockOp(answered.Now))
+	}
 	if e.hasChargeOp(answered.Now) {
-		apply(e.chargeOp(answered.Now))
+		apply(driver.Adjust, e.chargeOp(answered.Now))
 	}
 	for _, r := range e.refunds {
-		apply(e.refundOp(r))
+		apply(driver.Adjust, e.refundOp(r))
 	}
 	return answered
 }

@@ -127,7 +127,7 @@ func (s *shelf) smallestOfSample(spared *entry, now int64) (smallest *entry, lea
 
 // rank orders entries by what dropping them would lose.
 func (e *entry) rank(now int64) int64 {
-	if e.lockout.isOwed(now) {
+	if e.lockout.isOwed(now) || e.block.isOwed(now) {
 		return math.MaxInt64
 	}
 	return e.counted.tokens

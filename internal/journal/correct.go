@@ -107,7 +107,7 @@ func (j *Journal) refundMirror(op *driver.Op, id memory.ID) (e *entry, liftedLoc
 	if op.State.LockedUntil != 0 {
 		return e, 0
 	}
-	e.lockout = lockout{}
+	e.lockout = lock{}
 	return e, lockedUntil
 }
 

@@ -1,6 +1,8 @@
 package journal
 
 import (
+	"time"
+
 	"github.com/ratelimit/ratelimit/driver"
 	"github.com/ratelimit/ratelimit/internal/memory"
 )
@@ -15,7 +17,8 @@ type entry struct {
 	// These are unsent.
 	charge  *Charge
 	refunds refunds // of charges that the store has
-	lockout lockout
+	lockout lock    // that a local charge started
+	block   lock
 
 	underWay underWay
 	// doubt has the charges whose calls got no reply, while the store seems to lack them.
@@ -26,14 +29,15 @@ type entry struct {
 	writing bool     // that attempt is running, or waits for a late reply
 }
 
-// A lockout is one that a local charge started.
-type lockout struct {
+// A lock is a lockout or a block. Unlike a charge, it does no harm if it arrives twice, so it is
+// sent until it has.
+type lock struct {
 	rule      *driver.Rule
 	until     int64
 	delivered bool
 }
 
-func (l lockout) isOwed(now int64) bool { return l.until > now && !l.delivered }
+func (l lock) isOwed(now int64) bool { return l.until > now && !l.delivered }
 
 // underWay counts the changes whose replies are awaited.
 type underWay struct {
@@ -45,7 +49,7 @@ type underWay struct {
 func (u underWay) isEmpty() bool { return u.charges == 0 && u.refunds == 0 }
 
 func (e *entry) hasUnsent(now int64) bool {
-	return e.charge != nil || len(e.refunds) > 0 || e.lockout.isOwed(now)
+	return e.charge != nil || len(e.refunds) > 0 || e.lockout.isOwed(now) || e.block.isOwed(now)
 }
 
 // prune forgets what no longer counts, and returns the tokens that are unsent.
@@ -120,4 +124,10 @@ func (e *entry) hasChargeOp(now int64) bool { return e.charge != nil || e.lockou
 // begun after the refund was made.
 func (e *entry) refundOp(r refund) driver.Op {
 	return driver.Op{Rule: r.rule, Key: e.key, Cost: -r.tokens, Receipt: r.receipt, LockUntil: e.lockout.until}
+}
+
+// blockOp returns the Block that delivers what is left of the block.
+func (e *entry) blockOp(now int64) driver.Op {
+	left := time.Duration(e.block.until - now).Round(time.Microsecond)
+	return driver.Op{Rule: e.block.rule, Key: e.key, BlockFor: left}
 }

@@ -41,8 +41,8 @@ type Journal struct {
 type Store interface {
 	// IsDown reports whether the part of the store that holds the key is being left alone.
 	IsDown(key string) bool
-	// WriteBack performs an Adjust, and leaves its outcome in op.
-	WriteBack(op *driver.Op) error
+	// WriteBack performs a call of one op, and leaves its outcome there.
+	WriteBack(action driver.Action, op *driver.Op) error
 	// Dropped is told that the journal has given up some tokens. It must not call the journal.
 	Dropped(why string)
 }

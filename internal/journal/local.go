@@ -19,7 +19,8 @@ func (j *Journal) Decide(ops []driver.Op, ids []memory.ID, fate Fate) []*Charge 
 
 	charges := make([]*Charge, len(ops))
 	for i := range ops {
-		if ops[i].Fits { // A dry run that didn't fit wasn't charged.
+		// A dry run that didn't fit wasn't charged.
+		if ops[i].Fits && !ops[i].Rule.Uncounted {
 			charges[i] = j.noteCharge(&ops[i], ids[i], fate)
 		}
 	}
@@ -37,10 +38,26 @@ func (j *Journal) Admit(ops []driver.Op, ids []memory.ID, fate Fate) []*Charge {
 
 	charges := make([]*Charge, len(ops))
 	for i := range ops {
-		charges[i] = j.noteCharge(&ops[i], ids[i], fate)
-		charges[i].failedOpen = true
+		if !ops[i].Rule.Uncounted {
+			charges[i] = j.noteCharge(&ops[i], ids[i], fate)
+			charges[i].failedOpen = true
+		}
 	}
 	return charges
+}
+
+// Block blocks some states in the mirror, and owes the store the same.
+func (j *Journal) Block(ops []driver.Op, ids []memory.ID) {
+	j.mu.Lock()
+	defer j.mu.Unlock()
+	j.mirror.Do(driver.Block, ops, ids)
+	for i, id := range ids {
+		op := &ops[i]
+		e := j.findOrAdd(id, op.Key)
+		e.block = lock{rule: op.Rule, until: max(e.block.until, op.Now+int64(op.BlockFor))}
+		j.recount(e)
+		j.keepWithinBounds(e, op.Used)
+	}
 }
 
 // limitDebt charges a bucket no more than it holds for a call that failed open. It would
@@ -56,7 +73,7 @@ func (j *Journal) noteCharge(op *driver.Op, id memory.ID, fate Fate) *Charge {
 	e := j.findOrAdd(id, op.Key)
 	startedLockout := op.State.LockedUntil == op.Now+int64(op.Rule.Lockout)
 	if startedLockout {
-		e.lockout = lockout{rule: op.Rule, until: op.State.LockedUntil}
+		e.lockout = lock{rule: op.Rule, until: op.State.LockedUntil}
 	}
 
 	charge := newCharge(e, op)

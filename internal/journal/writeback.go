@@ -88,10 +88,13 @@ func (j *Journal) writeBack(e *entry) {
 	defer j.mu.Unlock()
 	j.recount(e)
 
-	// Charges go first. A refund that went before them might lift a lockout which they
+	// Refunds go last. One that went before the charges might lift a lockout which they
 	// wouldn't bring back.
 	refundsOwed := len(e.refunds)
-	err := j.deliverCharge(e)
+	err := j.deliverBlock(e)
+	if err == nil {
+		err = j.deliverCharge(e)
+	}
 	for ; err == nil && refundsOwed > 0; refundsOwed-- {
 		err = j.deliverRefund(e)
 	}
@@ -109,6 +112,17 @@ func (j *Journal) writeBack(e *entry) {
 	}
 }
 
+func (j *Journal) deliverBlock(e *entry) error {
+	now := j.mirror.Now()
+	if e.void || !e.block.isOwed(now) {
+		return nil
+	}
+	until := e.block.until
+	return j.deliver(e, driver.Block, e.blockOp(now), func(fate Fate) {
+		e.block.delivered = fate == Stored && e.block.until == until
+	})
+}
+
 func (j *Journal) deliverCharge(e *entry) error {
 	now := j.mirror.Now()
 	if e.void || !e.hasChargeOp(now) {
@@ -116,11 +130,11 @@ func (j *Journal) deliverCharge(e *entry) error {
 	}
 	op, charge := e.chargeOp(now), e.charge
 	if charge == nil {
-		return j.deliver(e, op, func(Fate) {})
+		return j.deliver(e, driver.Adjust, op, func(Fate) {})
 	}
 	e.charge = nil
 	e.sendCharge(charge)
-	return j.deliver(e, op, func(fate Fate) { j.resolveCharge(charge, fate) })
+	return j.deliver(e, driver.Adjust, op, func(fate Fate) { j.resolveCharge(charge, fate) })
 }
 
 func (j *Journal) deliverRefund(e *entry) error {
@@ -129,15 +143,15 @@ func (j *Journal) deliverRefund(e *entry) error {
 	}
 	r := e.refunds[0]
 	e.refunds = slices.Delete(e.refunds, 0, 1)
-	return j.deliver(e, e.refundOp(r), func(fate Fate) { j.resolveRefund(e, r, fate) })
+	return j.deliver(e, driver.Adjust, e.refundOp(r), func(fate Fate) { j.resolveRefund(e, r, fate) })
 }
 
-// deliver sends one Adjust, and gives its fate to resolve. It lets go of the lock while it
+// deliver sends one op, and gives its fate to resolve. It lets go of the lock while it
 // waits for the store.
-func (j *Journal) deliver(e *entry, op driver.Op, resolve func(Fate)) error {
-	answer := memory.Answer{Ticket: j.mirror.Ticket(), Action: driver.Adjust, Op: &op, ID: e.id}
+func (j *Journal) deliver(e *entry, action driver.Action, op driver.Op, resolve func(Fate)) error {
+	answer := memory.Answer{Ticket: j.mirror.Ticket(), Action: action, Op: &op, ID: e.id}
 	j.mu.Unlock()
-	err := j.store.WriteBack(&op)
+	err := j.store.WriteBack(action, &op)
 	j.mu.Lock()
 
 	fate := FateOf(err)
@@ -154,8 +168,7 @@ func (j *Journal) deliver(e *entry, op driver.Op, resolve func(Fate)) error {
 
 	resolve(fate)
 	if fate == Stored && !e.void {
-		// Unlike a charge, a lockout does no harm if it arrives twice. So it is sent until it has.
-		e.lockout.delivered = e.lockout.until == op.LockUntil
+		e.lockout.delivered = e.lockout.delivered || e.lockout.until == op.LockUntil
 		j.record(answer)
 	}
 	return err

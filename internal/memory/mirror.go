@@ -119,7 +119,7 @@ func (m *Mirror) noteChange(id ID, madeRoom bool) {
 func (a *Answer) supersedes(held *meter.State, latest *latestChange) bool {
 	freedMeanwhile := latest.freedID == a.ID && latest.freedTicket > a.Ticket
 	switch {
-	case a.Action == driver.Peek && held.Shape != 0 && held.Shape != a.Op.State.Shape:
+	case a.Action == driver.Peek && !a.Op.Rule.Uncounted && held.Shape != 0 && !held.CountsAs(stateOf(a.Op)):
 		return false // A Peek shows the state as its rule would leave it, but the store saves nothing.
 	case a.Late && freedMeanwhile:
 		return false

@@ -10,8 +10,13 @@ import (
 // docs/stores.md describes. Whatever a release has written must stay readable, so a
 // change needs a new version.
 const (
-	formatVersion = 1
-	encodedSize   = 42
+	version1 = 1
+	// version2 adds two algorithms, and a byte that says whether the lock is a block. Only a
+	// state that needs one of them is written in it, so that the first release reads all others.
+	version2 = 2
+
+	sizeOfVersion1 = 42
+	sizeOfVersion2 = 43
 )
 
 const (
@@ -32,6 +37,7 @@ type record struct {
 	extra        int64
 	lockMicros   int64
 	lockNanos    int64
+	blocked      int64
 }
 
 // A field is one unsigned big-endian number of the stored form.
@@ -41,7 +47,11 @@ type field struct {
 }
 
 // fields lists the record's numbers in their stored order.
-func (r *record) fields() [10]field {
+func (r *record) fields() [11]field {
+	blockedBytes := 0
+	if r.version == version2 {
+		blockedBytes = 1
+	}
 	return [...]field{
 		{&r.version, 1},
 		{&r.algorithm, 1},
@@ -53,23 +63,30 @@ func (r *record) fields() [10]field {
 		{&r.extra, 4},
 		{&r.lockMicros, 7},
 		{&r.lockNanos, 2},
+		{&r.blocked, blockedBytes},
 	}
 }
 
 // Encode appends the stored form of s.
 func (s *State) Encode(b []byte) []byte {
-	tokens, period := s.fraction()
+	tokens, _ := s.fraction()
 	r := record{
-		version:      formatVersion,
+		version:      version1,
 		algorithm:    int64(s.algorithm()),
 		tokens:       tokens,
-		periodMicros: period / micro,
+		periodMicros: s.period() / micro,
 		timeMicros:   s.Time / micro,
 		timeNanos:    s.Time % micro,
 		spent:        s.spent(),
 		extra:        s.extra(),
 		lockMicros:   s.LockedUntil / micro,
 		lockNanos:    s.LockedUntil % micro,
+	}
+	if s.hasBlock() {
+		r.blocked = 1
+	}
+	if r.needsVersion2() {
+		r.version = version2
 	}
 	for _, f := range r.fields() {
 		for i := f.bytes - 1; i >= 0; i-- {
@@ -81,30 +98,39 @@ func (s *State) Encode(b []byte) []byte {
 
 // Decode reads what Encode wrote.
 func Decode(b []byte) (State, error) {
-	if len(b) != encodedSize || b[0] != formatVersion {
-		return State{}, fmt.Errorf("it isn't %d bytes of format version %d", encodedSize, formatVersion)
+	isVersion1 := len(b) == sizeOfVersion1 && b[0] == version1
+	isVersion2 := len(b) == sizeOfVersion2 && b[0] == version2
+	if !isVersion1 && !isVersion2 {
+		return State{}, fmt.Errorf("it isn't %d bytes of format version 1, or %d of version 2", sizeOfVersion1, sizeOfVersion2)
 	}
-	var r record
+	r := record{version: int64(b[0])}
 	for _, f := range r.fields() {
+		*f.value = 0
 		for _, c := range b[:f.bytes] {
 			*f.value = *f.value<<8 | int64(c)
 		}
 		b = b[f.bytes:]
 	}
-	if r == (record{version: formatVersion}) {
+	if r == (record{version: version1}) {
 		return State{}, nil
 	}
 	if err := r.validate(); err != nil {
 		return State{}, err
 	}
 	algorithm := Algorithm(r.algorithm)
-	return State{
+	s := State{
 		Time:        r.timeMicros*micro + r.timeNanos,
 		Shape:       packShape(algorithm, r.tokens, r.periodMicros*micro),
 		Counts:      packCounts(algorithm, r.spent, r.extra),
 		LockedUntil: r.lockMicros*micro + r.lockNanos,
-	}, nil
+	}
+	if r.blocked == 1 {
+		s.Shape |= blockedFlag
+	}
+	return s, nil
 }
+
+func (r *record) needsVersion2() bool { return r.blocked != 0 || Algorithm(r.algorithm) > Monthly }
 
 // validate refuses the numbers that no release writes. The arithmetic could overflow
 // or divide by zero on them.
@@ -113,13 +139,17 @@ func (r *record) validate() error {
 	switch {
 	case algorithm > lastAlgorithm:
 		return errors.New("its algorithm is unknown")
-	case (algorithm == Bucket) != (r.tokens > 0):
+	case r.needsVersion2() != (r.version == version2) || r.blocked > 1:
+		return errors.New("its version doesn't suit its contents")
+	case (algorithm == Bucket || algorithm == OnCalendar) != (r.tokens > 0):
 		return errors.New("its tokens don't suit its algorithm")
 	case (algorithm == Monthly) != (r.periodMicros == 0):
 		return errors.New("its period doesn't suit its algorithm")
 	case r.periodMicros > maxSpanMicros:
 		return errors.New("its period is out of range")
-	case mulDiv(r.tokens, r.periodMicros, 1) > maxProduct:
+	case algorithm == OnCalendar && (r.tokens > calendarTagModulus || r.periodMicros%microsInSecond != 0):
+		return errors.New("its calendar is out of range")
+	case algorithm == Bucket && mulDiv(r.tokens, r.periodMicros, 1) > maxProduct:
 		return errors.New("its rate is out of range")
 	case r.timeMicros > maxTimeMicros || r.timeNanos >= micro:
 		return errors.New("its time is out of range")
@@ -131,7 +161,7 @@ func (r *record) validate() error {
 		return errors.New("its debt is out of range")
 	case algorithm == Bucket && r.extra >= limitTagModulus:
 		return errors.New("its tag is out of range")
-	case (algorithm == Fixed || algorithm == Monthly) && r.extra > 0:
+	case algorithm != Bucket && algorithm != Sliding && r.extra > 0:
 		return errors.New("a fixed window has no second count")
 	}
 	return nil

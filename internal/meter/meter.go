@@ -31,6 +31,8 @@ const (
 const (
 	day   = 24 * time.Hour
 	micro = int64(time.Microsecond)
+
+	microsInSecond = int64(time.Second / time.Microsecond)
 )
 
 // An Algorithm is a way of counting.
@@ -43,7 +45,11 @@ const (
 	Sliding Algorithm = 2
 	Monthly Algorithm = 3
 
-	lastAlgorithm = Monthly
+	// These two need format version 2.
+	OnCalendar   Algorithm = 4 // fixed windows whose ends the caller gives
+	FirstRequest Algorithm = 5 // fixed windows that begin with their first charge
+
+	lastAlgorithm = FirstRequest
 )
 
 func (a Algorithm) String() string {
@@ -56,6 +62,10 @@ func (a Algorithm) String() string {
 		return "sliding"
 	case Monthly:
 		return "monthly"
+	case OnCalendar:
+		return "calendar"
+	case FirstRequest:
+		return "first-request"
 	}
 	return "Algorithm(" + strconv.Itoa(int(a)) + ")"
 }
@@ -64,6 +74,14 @@ func (a Algorithm) String() string {
 type Scale struct {
 	Algorithm Algorithm
 	Limit     int64
-	Tokens    int64 // that a bucket gains each period; 0 for a window
-	Period    int64 // nanoseconds, in whole microseconds; 0 for Monthly
+	// Tokens is what a bucket gains each period. For OnCalendar it is a [CalendarTag], and
+	// for other windows 0.
+	Tokens int64
+	// Period is nanoseconds, in whole microseconds. It is 0 for Monthly. For OnCalendar it is
+	// whole seconds that no window outlasts.
+	Period int64
 }
+
+// CalendarTag returns the number by which a state tells a calendar from others. If two have
+// the same, a key that changes between them finishes its window on the old one.
+func CalendarTag(hash uint64) int64 { return int64(hash%calendarTagModulus) + 1 }

@@ -5,7 +5,17 @@ package meter
 // is stuck. docs/design.md gives the reasons.
 
 // CountsLike reports whether s drains as it would on the scale.
-func (s *State) CountsLike(scale Scale) bool { return s.Shape == scale.shape() }
+func (s *State) CountsLike(scale Scale) bool { return s.Shape&^blockedFlag == scale.shape() }
+
+// CountsAs reports whether two states drain alike.
+func (s *State) CountsAs(other *State) bool { return (s.Shape^other.Shape)&^blockedFlag == 0 }
+
+// A Target is a scale that usage may move to, at some moment.
+type Target struct {
+	Scale
+	// WindowEnd is the end of the window that holds that moment, for a scale OnCalendar.
+	WindowEnd int64
+}
 
 // Meet brings s up to now for a request under the scale. It returns the tokens in use as
 // that scale sees them, and reports whether it moved them there.
@@ -13,13 +23,14 @@ func (s *State) CountsLike(scale Scale) bool { return s.Shape == scale.shape() }
 // Usage moves if the request fits. If not, it moves only where neither the cost fits later
 // nor the key is free later. So a faster rule applies at once, and no run of refusals holds
 // a key back.
-func (s *State) Meet(scale Scale, cost, now int64) (used int64, moved bool) {
+func (s *State) Meet(target Target, cost, now int64) (used int64, moved bool) {
+	scale := target.Scale
 	if s.CountsLike(scale) {
-		s.retag(scale)
+		s.refresh(target, now)
 		return s.Advance(now), false
 	}
 
-	candidate, tokens := s.movedTo(scale, now)
+	candidate, tokens := s.movedTo(target, now)
 	if tokens > scale.mostCarried() {
 		return tokens, false
 	}
@@ -34,20 +45,25 @@ func (s *State) Meet(scale Scale, cost, now int64) (used int64, moved bool) {
 
 // MoveForDebt moves usage to the scale of a charge whose cost is about to be raised.
 // Usage that is above that scale's limit stays where it is.
-func (s *State) MoveForDebt(scale Scale, now int64) {
-	if s.CountsLike(scale) {
-		s.retag(scale)
+func (s *State) MoveForDebt(target Target, now int64) {
+	if s.CountsLike(target.Scale) {
+		s.refresh(target, now)
 		return
 	}
-	candidate, tokens := s.movedTo(scale, now)
-	if tokens <= scale.Limit {
+	candidate, tokens := s.movedTo(target, now)
+	if tokens <= target.Limit {
 		*s = candidate
 	}
 }
 
-func (s *State) retag(scale Scale) {
-	if scale.Algorithm == Bucket {
-		s.Counts = packCounts(Bucket, s.spent(), scale.limitTag())
+// refresh gives a state that counts like the target what only the rule knows.
+func (s *State) refresh(target Target, now int64) {
+	switch {
+	case target.Algorithm == Bucket:
+		s.Counts = packCounts(Bucket, s.spent(), target.limitTag())
+	case target.Algorithm == OnCalendar && now >= s.Time:
+		s.Time = target.WindowEnd
+		s.Counts = 0
 	}
 }
 
@@ -73,13 +89,16 @@ func (scale Scale) mostCarried() int64 {
 
 // movedTo advances s, and returns it as the scale would count it, and how many tokens
 // that is. The result is valid only if they are within [Scale.mostCarried].
-func (s *State) movedTo(scale Scale, now int64) (moved State, tokens int64) {
+func (s *State) movedTo(target Target, now int64) (moved State, tokens int64) {
+	scale := target.Scale
 	// A clock that is a little behind must not drain the same tokens twice.
 	now = max(now, s.earliestWritten())
 	s.Advance(now)
 	usage := s.exactUsage(now)
 
 	moved = Fresh(scale)
+	moved.Time = target.WindowEnd
+	moved.Shape |= s.Shape & blockedFlag
 	moved.LockedUntil = s.LockedUntil
 	moved.Advance(now)
 	if usage.tokens == 0 || usage.tokens > scale.mostCarried() {
@@ -97,6 +116,11 @@ func (s *State) movedTo(scale Scale, now int64) (moved State, tokens int64) {
 		// which a key that keeps moving would never see.
 		moved.Time = now + scale.Period - usage.headStart(usage.tokens, scale.Period)
 		moved.Counts = packCounts(Sliding, 0, usage.tokens)
+	case FirstRequest:
+		// Windows are counted from when the usage began. One that started now would be put
+		// off by each move, and a key that keeps moving would never see it end.
+		moved.Time -= (now - s.earliestWritten()) % scale.Period
+		moved.Add(usage.tokens)
 	default:
 		moved.Add(usage.tokens)
 	}

@@ -1,21 +1,26 @@
 package meter
 
-import "math/bits"
+import (
+	"math/bits"
+	"time"
+)
 
 // The layout of a State's words is part of the stored format, because a store may
 // keep the four integers as they are.
 //
 // Shape says how the state was counted:
 //
-//	 63   62 61       56 55   54 53                               0
-//	+-------+-----------+-------+----------------------------------+
-//	|  low  |   width   | high  |   period in µs   |    tokens     |
-//	+-------+-----------+-------+----------------------------------+
-//	                                               <--- width ---->
+//	 63 62 61     56    55       54   53                           0
+//	+-----+---------+---------+------+------------------------------+
+//	| low |  width  | blocked | high |  period in µs  |   tokens    |
+//	+-----+---------+---------+------+------------------------------+
+//	                                                  <-- width --->
 //
-// The algorithm's number has four bits, of which "low" holds the lower two and
-// "high" the upper two. The line between period and tokens moves, since either can
-// be large though their product can't.
+// The algorithm's number has three bits, of which "low" holds the lower two and
+// "high" the third. The line between period and tokens moves, since either can
+// be large though their product can't. On a calendar, the period is in seconds, which
+// leaves room for the calendar's tag in place of the tokens. The flag "blocked" says
+// that State.LockedUntil is the end of a block.
 //
 // Counts holds the tokens spent, and above them an extra number:
 //
@@ -32,9 +37,15 @@ const (
 	widthShift         = 56
 	algorithmHighShift = 54
 
-	algorithmHalfBits = 2
+	algorithmLowBits  = 2
+	algorithmHighBits = 1
 	widthBits         = 6
 	fractionBits      = 54
+
+	blockedFlag = 1 << 55
+
+	// calendarTagModulus is a prime that keeps a tag within 20 bits.
+	calendarTagModulus = 1048573
 
 	countBits        = 44
 	slidingCountBits = 32
@@ -47,7 +58,8 @@ const (
 
 // Each of these fails to compile if a number outgrows its field.
 const (
-	_ = uint(1<<(2*algorithmHalfBits) - 1 - lastAlgorithm)
+	_ = uint(1<<(algorithmLowBits+algorithmHighBits) - 1 - lastAlgorithm)
+	_ = uint(maxProduct - calendarTagModulus*int64(MaxSpan/time.Second))
 	_ = uint(1<<(fractionBits-2) - maxProduct)
 	_ = uint(1<<countBits - 1 - MaxSpent - MaxLimit)
 	_ = uint(1<<(64-countBits) - limitTagModulus)
@@ -59,8 +71,11 @@ func lowBits(word, n uint64) uint64 {
 }
 
 func packShape(algorithm Algorithm, tokens, period int64) uint64 {
-	low := lowBits(uint64(algorithm), algorithmHalfBits)
-	high := uint64(algorithm) >> algorithmHalfBits
+	low := lowBits(uint64(algorithm), algorithmLowBits)
+	high := uint64(algorithm) >> algorithmLowBits
+	if algorithm == OnCalendar {
+		period /= microsInSecond
+	}
 	width := uint64(bits.Len64(uint64(tokens)))
 	fraction := uint64(period/micro)<<width | uint64(tokens)
 	return low<<algorithmLowShift | width<<widthShift | high<<algorithmHighShift | fraction
@@ -72,11 +87,12 @@ func (scale Scale) shape() uint64 {
 
 func (s *State) algorithm() Algorithm {
 	low := s.Shape >> algorithmLowShift
-	high := lowBits(s.Shape>>algorithmHighShift, algorithmHalfBits)
-	return Algorithm(high<<algorithmHalfBits | low)
+	high := lowBits(s.Shape>>algorithmHighShift, algorithmHighBits)
+	return Algorithm(high<<algorithmLowBits | low)
 }
 
-// fraction returns the period in nanoseconds, and the tokens that a bucket gains in it.
+// fraction returns the period in nanoseconds, and the tokens that a bucket gains in it. For
+// a state that may be on a calendar, take the period from [State.period].
 func (s *State) fraction() (tokens, period int64) {
 	width := lowBits(s.Shape>>widthShift, widthBits)
 	fraction := lowBits(s.Shape, fractionBits)
@@ -85,6 +101,9 @@ func (s *State) fraction() (tokens, period int64) {
 
 func (s *State) period() int64 {
 	_, period := s.fraction()
+	if s.algorithm() == OnCalendar {
+		return period * microsInSecond
+	}
 	return period
 }
 

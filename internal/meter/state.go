@@ -12,7 +12,7 @@ type State struct {
 	// Shape and Counts are packed as packing.go shows.
 	Shape  uint64
 	Counts uint64
-	// LockedUntil is the end of a lockout, or 0.
+	// LockedUntil is the end of a lockout or a block, or 0.
 	LockedUntil int64
 }
 
@@ -38,7 +38,8 @@ func (s *State) Advance(now int64) (used int64) {
 }
 
 // AdvanceOn is Advance for the usual state: one that is fresh or is on the scale, and
-// whose clock hasn't gone back. For any other it does nothing, and reports false.
+// whose clock hasn't gone back. For any other it does nothing, and reports false. That includes
+// one that is blocked, or needs its calendar's next window.
 func (s *State) AdvanceOn(scale Scale, now int64) (used int64, usual bool) {
 	if s.Shape == 0 {
 		*s = Fresh(scale)
@@ -56,6 +57,8 @@ func (s *State) AdvanceOn(scale Scale, now int64) (used int64, usual bool) {
 	case algorithm == Sliding && ahead <= scale.Period:
 		return s.advanceSliding(scale.Period, now), true
 	case algorithm == Fixed && ahead <= scale.Period, algorithm == Monthly && ahead <= longestMonth:
+		return s.advanceFixed(now), true
+	case algorithm == FirstRequest && ahead <= scale.Period, algorithm == OnCalendar && 0 < ahead && ahead <= scale.Period:
 		return s.advanceFixed(now), true
 	default:
 		return 0, false

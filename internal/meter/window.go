@@ -18,20 +18,29 @@ func (s *State) advanceFixed(now int64) (used int64) {
 
 // windowEnd returns the end of the window that holds now.
 func (s *State) windowEnd(now int64) int64 {
-	if s.algorithm() == Monthly {
+	switch s.algorithm() {
+	case Monthly:
 		year, month, _ := time.Unix(0, now).UTC().Date()
 		return time.Date(year, month+1, 1, 0, 0, 0, 0, time.UTC).UnixNano()
+	case OnCalendar:
+		return s.Time // Only the rule knows. It opens the next window before anything is added.
+	case FirstRequest:
+		return now + s.period()
+	default:
+		period := s.period()
+		return now - now%period + period
 	}
-	period := s.period()
-	return now - now%period + period
 }
 
 // startOfLastWindow returns the start of the window in which the last token of total
 // fits. The current window must be too small for all of it.
 func (s *State) startOfLastWindow(total, limit int64) int64 {
 	period := s.period()
-	if s.algorithm() == Monthly {
+	switch s.algorithm() {
+	case Monthly:
 		period = shortestMonth
+	case OnCalendar:
+		return s.Time // Later windows may be of any length.
 	}
 	leftOver := total - max(0, limit-s.spent())
 	fullWindows := (leftOver - 1) / limit

@@ -98,7 +98,7 @@ const None = -1
 func Tightest(ops []driver.Op) int {
 	tightest := None
 	for i := range ops {
-		if ops[i].Rule.DryRun {
+		if ops[i].Rule.DryRun || ops[i].Rule.Uncounted && ops[i].Fits {
 			continue
 		}
 		if tightest == None || isTighter(&ops[i], &ops[tightest]) {
@@ -111,6 +111,9 @@ func Tightest(ops []driver.Op) int {
 func isTighter(a, b *driver.Op) bool {
 	if a.Fits != b.Fits {
 		return !a.Fits
+	}
+	if a.Rule.Uncounted || b.Rule.Uncounted {
+		return RetryAfter(a) > RetryAfter(b) // Both refuse, and one has no cost to divide by.
 	}
 	requestsLeftA := Remaining(a) / a.Cost
 	requestsLeftB := Remaining(b) / b.Cost

@@ -69,7 +69,7 @@ func (f *Failure) reconcile(ids []memory.ID, charges []*journal.Charge, unserved
 	allowed := replied && !outcome.Refused(answered)
 
 	for i, id := range ids {
-		chargedThere := allowed && answered[i].Fits
+		chargedThere := allowed && answered[i].Fits && !answered[i].Rule.Uncounted
 		chargedHere := charges != nil && charges[i] != nil
 		switch {
 		case chargedThere && !chargedHere:

@@ -74,6 +74,19 @@ func (s *Store) Reset(ctx context.Context, ops []driver.Op, ids []memory.ID) err
 	return s.ask(ctx, driver.Reset, ops, ids)
 }
 
+// Block blocks some states in the store. If that fails, it blocks them in this process, and
+// leaves the journal to pass that on.
+func (s *Store) Block(ctx context.Context, ops []driver.Op, ids []memory.ID) error {
+	err := s.checkUsable(ctx, ops)
+	if err == nil {
+		err = s.ask(ctx, driver.Block, ops, ids)
+	}
+	if err != nil {
+		s.journal.Block(ops, ids)
+	}
+	return err
+}
+
 // checkUsable returns an error if the caller has gone, or a shard of the ops is down.
 func (s *Store) checkUsable(ctx context.Context, ops []driver.Op) error {
 	if err := ctx.Err(); err != nil {

@@ -12,9 +12,9 @@ type journalStore struct{ *Store }
 
 func (s journalStore) IsDown(key string) bool { return s.breakers.Outage(key) != nil }
 
-func (s journalStore) WriteBack(op *driver.Op) error {
+func (s journalStore) WriteBack(action driver.Action, op *driver.Op) error {
 	ops := []driver.Op{*op}
-	err := s.send(context.Background(), driver.Adjust, ops)
+	err := s.send(context.Background(), action, ops)
 	*op = ops[0]
 	return err
 }

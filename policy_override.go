@@ -1,0 +1,51 @@
+package ratelimit
+
+import (
+	"cmp"
+	"fmt"
+	"sync"
+)
+
+// An override is compiled for each call. That takes less time than finding it among a
+// hundred thousand others would, and keeps nothing for any customer.
+
+var spareOverrides = sync.Pool{New: func() any { return new(compiledPolicy) }}
+
+// override returns the policy with another limit in place of its own.
+func (c *compiledPolicy) override(p *Policy) (*compiledPolicy, error) {
+	denies := p.denies || p.Burst == 0 && !p.unlimited()
+	if !denies {
+		if err := p.validate(); err != nil {
+			return nil, fmt.Errorf("%w: the override of %q: %w", ErrInvalidPolicy, c.label, err)
+		}
+	}
+
+	o := spareOverrides.Get().(*compiledPolicy)
+	o.name = c.name
+	o.label = c.label
+	o.states = c.states
+	o.rule = nil
+	o.denies = denies
+	o.isOverride = true
+	o.cost = cmp.Or(p.Cost, c.cost)
+	o.lockout = cmp.Or(p.Lockout, c.lockout)
+	o.dryRun = p.DryRun || c.dryRun
+	o.onStoreError = cmp.Or(p.OnStoreError, c.onStoreError)
+	if o.dryRun && !c.dryRun {
+		o.states = c.apart // A trial must not change what is enforced.
+	}
+
+	if !denies && !p.unlimited() {
+		o.setRule(p)
+	} else if !denies && !o.dryRun {
+		o.heedBlocks()
+	}
+	return o, nil
+}
+
+// release lets an override's memory serve another call. Nothing may hold its rule any more.
+func (c *compiledPolicy) release() {
+	if c.isOverride {
+		spareOverrides.Put(c)
+	}
+}
