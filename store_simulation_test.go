@@ -83,7 +83,7 @@ func (r *simReplica) Traits() driver.Traits { return r.shards.Traits() }
 // Do keeps the books of a call. A rule of the call's own identifies it at the server.
 func (r *simReplica) Do(ctx context.Context, action driver.Action, ops []driver.Op) error {
 	rule, key := ops[0].Rule, ops[0].Key
-	if rule.Name != "default" {
+	if rule.Name != "default" || action == driver.Peek {
 		return r.shards.Do(ctx, action, ops)
 	}
 	f := &flight{action: action, cost: ops[0].Cost}
