@@ -73,7 +73,7 @@ func BenchmarkAllow(b *testing.B) {
 }
 
 func BenchmarkAlgorithm(b *testing.B) {
-	for _, text := range []string{"day", "day fixed", "day sliding", "month"} {
+	for _, text := range []string{"day", "day fixed", "day sliding", "month", "day fixed in Europe/Paris", "day fixed from first request"} {
 		b.Run(text, func(b *testing.B) {
 			benchmarkAllow(b, newLimiter(b, parse(b, fmt.Sprint("default = ", plenty, "/", text))), 1024)
 		})
@@ -98,6 +98,39 @@ func BenchmarkSharedStore(b *testing.B) {
 		b.Run(fmt.Sprint(keys), func(b *testing.B) {
 			store := &instantStore{now: time.Now().UnixNano()}
 			benchmarkAllow(b, newLimiter(b, parse(b, "default = 9/day"), ratelimit.WithStore(store)), keys)
+		})
+	}
+}
+
+// BenchmarkOverride gives each of 100,000 keys a limit of its own, or none.
+func BenchmarkOverride(b *testing.B) {
+	signUp := time.Date(2020, time.January, 31, 9, 0, 0, 0, time.UTC)
+	for _, c := range []struct {
+		name     string
+		override func(i int) *Policy
+	}{
+		{"none", func(int) *Policy { return nil }},
+		{"bucket", func(i int) *Policy { return new(ratelimit.PerHour(1000 + i)) }},
+		{"month", func(i int) *Policy { return new(ratelimit.Monthly(1000 + i)) }},
+		{"billing day", func(i int) *Policy {
+			return new(ratelimit.Monthly(1000 + i).From(signUp.Add(time.Duration(i) * time.Minute)))
+		}},
+	} {
+		b.Run(c.name, func(b *testing.B) {
+			l := ratelimit.InMemory(ratelimit.Monthly(plenty))
+			checks := make([]Check, 100_000)
+			for i := range checks {
+				checks[i] = Check{Key: fmt.Sprint("user:", i), Override: c.override(i)}
+				allow(b, l, checks[i])
+			}
+			ctx, i := b.Context(), 0
+			b.ReportAllocs()
+			for b.Loop() {
+				if d, err := l.Allow(ctx, checks[i%len(checks)]); !d.Allowed {
+					b.Fatal(d, err)
+				}
+				i++
+			}
 		})
 	}
 }

@@ -109,3 +109,39 @@ func TestAddingToOneHeaderLeavesTheOthers(t *testing.T) {
 	h.Add("X-RateLimit-Limit", "upstream")
 	equal(t, "Remaining", h.Get("X-RateLimit-Remaining"), "4")
 }
+
+func TestAHandlerCanWriteTheMiddlewaresHeaders(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		const all = ratelimit.HeadersX | ratelimit.HeadersSplit | ratelimit.HeadersIETF
+		limited := ratelimit.Middleware(ratelimit.InMemory(ratelimit.PerMinute(1)), ratelimit.WithHeaders(all))(okHandler)
+		l := ratelimit.InMemory(ratelimit.PerMinute(1))
+		for range 2 {
+			want := serve(limited, request(alice)).Header()
+			want.Del("Content-Type")
+			want.Del("Cache-Control")
+			got := http.Header{}
+			all.Write(got, allow(t, l, Check{}))
+			equal(t, "headers", fmt.Sprint(got), fmt.Sprint(want))
+		}
+
+		got := http.Header{}
+		all.Write(got, Decision{Allowed: true})
+		equal(t, "with no limit", len(got), 0)
+	})
+}
+
+func TestHeadersInAFormatOfTheUsersOwn(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		iso := ratelimit.WithHeaderFunc(func(h http.Header, d Decision) {
+			h.Set("X-Ratelimit-Reset", time.Now().Add(d.ResetAfter).UTC().Format(time.RFC3339))
+		})
+		alone := ratelimit.Middleware(ratelimit.InMemory(ratelimit.PerMinute(1)), iso)(okHandler)
+		equal(t, "allowed", fmt.Sprint(serve(alone, request(alice)).Header()), "map[X-Ratelimit-Reset:[2000-01-01T00:01:00Z]]")
+		refused := serve(alone, request(alice)).Header()
+		equal(t, "refused", refused.Get("X-Ratelimit-Reset")+" "+refused.Get("Retry-After"), "2000-01-01T00:01:00Z 60")
+
+		beside := ratelimit.Middleware(ratelimit.InMemory(ratelimit.PerMinute(1)), iso, ratelimit.WithHeaders(ratelimit.HeadersX))
+		both := serve(beside(okHandler), request(alice)).Header()
+		equal(t, "beside a family", both.Get("X-Ratelimit-Reset")+" "+both.Get("X-Ratelimit-Limit"), "2000-01-01T00:01:00Z 1")
+	})
+}

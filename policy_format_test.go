@@ -15,18 +15,25 @@ import (
 
 func TestPoliciesPrintAsTheyAreWritten(t *testing.T) {
 	tests := map[string]Policy{
-		"100/minute":                  ratelimit.PerMinute(100),
-		"60/minute":                   ratelimit.PerMinute(60),
-		"100/minute burst 20":         {Rate: 100.0 / 60, Burst: 20},
-		"5/s burst 10 cost 5":         {Rate: 5, Burst: 10, Cost: 5},
-		"1000/day":                    ratelimit.Per(1000, day),
-		"1/365d":                      ratelimit.Per(1, 365*day),
-		"7/11s":                       ratelimit.Per(7, 11*time.Second),
-		"1000/day fixed":              ratelimit.FixedWindow(1000, day),
-		"5/1500ms fixed":              ratelimit.FixedWindow(5, 1500*time.Millisecond),
-		"50000/month":                 ratelimit.Monthly(50000),
-		"unlimited":                   {Rate: rate.Inf},
-		"3.141592653589793/s burst 1": {Rate: math.Pi, Burst: 1},
+		"100/minute":                    ratelimit.PerMinute(100),
+		"60/minute":                     ratelimit.PerMinute(60),
+		"100/minute burst 20":           {Rate: 100.0 / 60, Burst: 20},
+		"5/s burst 10 cost 5":           {Rate: 5, Burst: 10, Cost: 5},
+		"1000/day":                      ratelimit.Per(1000, day),
+		"1/365d":                        ratelimit.Per(1, 365*day),
+		"7/11s":                         ratelimit.Per(7, 11*time.Second),
+		"1000/day fixed":                ratelimit.FixedWindow(1000, day),
+		"5/1500ms fixed":                ratelimit.FixedWindow(5, 1500*time.Millisecond),
+		"50000/month":                   ratelimit.Monthly(50000),
+		"1000/year":                     ratelimit.Yearly(1000),
+		"9/3 months":                    {Algorithm: ratelimit.AlgorithmMonthly, Burst: 9, Months: 3},
+		"9/2 years":                     {Algorithm: ratelimit.AlgorithmMonthly, Burst: 9, Months: 24},
+		"deny":                          ratelimit.Deny(),
+		"1000/year from 2027-03-15":     ratelimit.Yearly(1000).From(time.Date(2027, 3, 15, 0, 0, 0, 0, time.UTC)),
+		"9/7d fixed in UTC":             ratelimit.FixedWindow(9, 7*day).In(time.UTC),
+		"2/3s fixed from first request": ratelimit.FixedWindow(2, 3*time.Second).FromFirstRequest(),
+		"unlimited":                     {Rate: rate.Inf},
+		"3.141592653589793/s burst 1":   {Rate: math.Pi, Burst: 1},
 		"60/30s sliding dry-run": {
 			Algorithm: ratelimit.AlgorithmSliding, Burst: 60, Period: 30 * time.Second, DryRun: true,
 		},
@@ -81,5 +88,5 @@ func TestPoliciesInFlagsAndJSON(t *testing.T) {
 	equal(t, "JSON", string(again), text)
 
 	_, err = json.Marshal(Policy{})
-	mentions(t, err, "not positive")
+	mentions(t, err, "Deny()")
 }

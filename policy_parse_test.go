@@ -5,6 +5,8 @@ import (
 	"maps"
 	"strings"
 	"testing"
+	"time"
+	_ "time/tzdata"
 
 	"github.com/ratelimit/ratelimit"
 )
@@ -23,35 +25,85 @@ func TestPoliciesAsPeopleTypeAndSaveThem(t *testing.T) {
 	}
 }
 
+func TestCalendarsAndDenialsAsPeopleTypeThem(t *testing.T) {
+	for typed, clean := range map[string]string{
+		"0/day":                                    "deny",
+		"0 per month in Europe/Paris dry-run":      "deny dry-run",
+		"DENY":                                     "deny",
+		"5 per 1 Year":                             "5/year",
+		"5/12months":                               "5/year",
+		"5/3mo fixed":                              "5/3 months",
+		"5/day IN europe/paris fixed":              "5/day fixed in Europe/Paris",
+		"5/month in AMERICA/PORT-AU-PRINCE":        "5/month in America/Port-au-Prince",
+		"5/month in us/eastern":                    "5/month in US/Eastern",
+		"5/month in Etc/GMT+5":                     "5/month in Etc/GMT+5",
+		"5/month in utc":                           "5/month in UTC",
+		"5/month in UTC+5:30":                      "5/month in +05:30",
+		"5/month in gmt-3":                         "5/month in -03:00",
+		"5/month in Europe/Paris from 2027-3-5":    "5/month from 2027-03-05 in Europe/Paris",
+		"5/month from 2027-03-15 9:30 cost 2":      "5/month from 2027-03-15T09:30:00 cost 2",
+		"5/month from 2027-03-15t00:00:00z":        "5/month from 2027-03-15",
+		"5/month from 2027-03-15 00:00:00+02":      "5/month from 2027-03-15 in +02:00",
+		"2/3s from-first-request fixed":            "2/3s fixed from first request",
+		"2/3s fixed From the First Request cost 2": "2/3s fixed from first request cost 2",
+
+		// The clocks skip this midnight, and show this other time twice.
+		"5/month from 2018-11-04 in America/Sao_Paulo":            "5/month from 2018-11-04 in America/Sao_Paulo",
+		"5/90m fixed from 2027-10-31T02:30+01:00 in Europe/Paris": "5/90m fixed from 2027-10-31T01:30:00Z in Europe/Paris",
+	} {
+		equal(t, typed, parse(t, "p = "+typed)["p"].String(), clean)
+		equal(t, typed+", read again", parse(t, "p = "+clean)["p"], parse(t, "p = "+typed)["p"])
+	}
+
+	// A zone that only bears another's name prints as its offset.
+	equal(t, "a fixed zone", ratelimit.Monthly(5).In(time.FixedZone("CET", 3600)).String(), "5/month in +01:00")
+}
+
 func TestAWrongPolicyTextNamesItsLineAndWord(t *testing.T) {
 	tests := map[string]string{
-		"b = 5/fortnight":               `"fortnight"`,
-		"b = 5/s Brust 9":               `"Brust"`,
-		"b = five/s":                    `"five"`,
-		"b = -5/s":                      `"-5"`,
-		"b = 0/s":                       `"0"`,
-		"b = 1,000/s":                   `"1,000"`,
-		"b = 1.000/s burst 5":           `"1.000"`,
-		"b = 1.5/s":                     `"1.5"`,
-		"b = 99999999999999999999/s":    `"99999999999999999999"`,
-		"b = 5/15m 15m":                 `"lockout" missing`,
-		"b = 5 s":                       `"s"`,
-		"b = 5/0s":                      `"0"`,
-		"b = 5/2 months":                `"months"`,
-		"b = 5/999999999d":              `"d": that is over 100 years`,
-		"b = 5/s fixed sliding":         `"sliding"`,
-		"b = 5/s fixed burst 9":         `"burst"`,
-		"b = 5/month sliding":           `"sliding"`,
-		"b = unlimited burst 5":         `"burst"`,
-		"b = 5/s cost 1 cost 2":         `"cost"`,
-		"b = 5/s fail-open fail-closed": `"fail-closed"`,
-		"b = 5/s fail-soft":             `"fail-soft"`,
-		"b = 5/s lockout":               "ends early",
-		"b = 5/s cost 6":                "cost 6 is above burst 5",
-		"b =":                           "ends early",
-		"5/s":                           `"5/s"`,
-		"my api = 5/s":                  `"my api"`,
-		"A = 5/s":                       `"A": this name is used twice`,
+		"b = 5/fortnight":                           `"fortnight"`,
+		"b = 5/s Brust 9":                           `"Brust"`,
+		"b = five/s":                                `"five"`,
+		"b = -5/s":                                  `"-5"`,
+		"b = 0/s burst 5":                           `"burst"`,
+		"b = deny fixed":                            `"fixed"`,
+		"b = unlimited in UTC":                      `"in"`,
+		"b = 5/day in Europe/Paris":                 `use a window`,
+		"b = 5/day sliding from 2027-01-01":         `use FixedWindow`,
+		"b = 5/month in Europe/Pariss":              `"Europe/Pariss" is unknown`,
+		"b = 5/month in Mars":                       `time/tzdata`,
+		"b = 5/month in +25":                        `+25 hours`,
+		"b = 5/month in":                            "ends early",
+		"b = 5/month in UTC in UTC":                 `"in"`,
+		"b = 5/7h fixed in UTC":                     "local midnight",
+		"b = 5/month from 2027-02-30":               `"2027-02-30"`,
+		"b = 5/month from 03/04/2027":               `"03/04/2027"`,
+		"b = 5/month from monday":                   `"monday"`,
+		"b = 5/month from first request":            "30 days",
+		"b = 5/day fixed from first request in UTC": "keep one",
+		"b = 5/s lockout 1 month":                   `"month"`,
+		"b = 1,000/s":                               `"1,000"`,
+		"b = 1.000/s burst 5":                       `"1.000"`,
+		"b = 1.5/s":                                 `"1.5"`,
+		"b = 99999999999999999999/s":                `"99999999999999999999"`,
+		"b = 5/15m 15m":                             `"lockout" missing`,
+		"b = 5 s":                                   `"s"`,
+		"b = 5/0s":                                  `"0"`,
+		"b = 5/11 years":                            `"years"`,
+		"b = 5/999999999d":                          `"d": that is over 100 years`,
+		"b = 5/s fixed sliding":                     `"sliding"`,
+		"b = 5/s fixed burst 9":                     `"burst"`,
+		"b = 5/month sliding":                       `"sliding"`,
+		"b = unlimited burst 5":                     `"burst"`,
+		"b = 5/s cost 1 cost 2":                     `"cost"`,
+		"b = 5/s fail-open fail-closed":             `"fail-closed"`,
+		"b = 5/s fail-soft":                         `"fail-soft"`,
+		"b = 5/s lockout":                           "ends early",
+		"b = 5/s cost 6":                            "cost 6 is above burst 5",
+		"b =":                                       "ends early",
+		"5/s":                                       `"5/s"`,
+		"my api = 5/s":                              `"my api"`,
+		"A = 5/s":                                   `"A": this name is used twice`,
 
 		// Words that are too long to quote in full.
 		"b = " + strings.Repeat("9", 310) + ".5/s burst 1": `"999`,
@@ -72,6 +124,8 @@ func TestAWrongPolicyTextNamesItsLineAndWord(t *testing.T) {
 func FuzzParsePolicies(f *testing.F) {
 	f.Add("a = 100/minute burst 20 cost 2; b.c = 5 per 15m lockout 1h30m sliding dry-run fail-open\r\nd=unlimited # x")
 	f.Add("a = 0.25/ms burst 3\nb = 1/month fixed")
+	f.Add("a = 5/3 months from 2027-01-31 09:30 in Europe/Paris; b = 0/day; c = 2/3s fixed from first request")
+	f.Add("a = 5/day fixed from 2027-10-31T02:30:00.5+01:00 in europe/paris; b = 1/year in UTC+5:30; c = deny dry-run")
 
 	f.Fuzz(func(t *testing.T, text string) {
 		policies, err := ratelimit.ParsePolicies(text)
@@ -86,7 +140,8 @@ func FuzzParsePolicies(f *testing.F) {
 
 		l := newLimiter(t, policies)
 		for name := range policies {
-			equal(t, "a first request passes", allow(t, l, Check{Policy: name}).Allowed, true)
+			d := allow(t, l, Check{Policy: name})
+			equal(t, "a first request passes", d.Allowed || strings.HasPrefix(policies[name].String(), "deny"), true)
 		}
 	})
 }

@@ -430,3 +430,23 @@ func TestCallsWithNoReplyAreCountedAsDropped(t *testing.T) {
 		equal(t, "dropped", p.replica.Status().Backlog.Dropped, 907)
 	})
 }
+
+func TestChargesAndBlocksAreWrittenBack(t *testing.T) {
+	for _, fault := range harmless {
+		inBubble(t, string(fault), func(t *testing.T) {
+			p := newPair(t, "default = 100/month; default.pro = unlimited")
+			banned, heavy := Check{Key: "banned"}, Check{Key: "heavy", Cost: 900}
+			p.wire.set(fault)
+			start := time.Now()
+			isError(t, p.replica.Block(t.Context(), time.Hour, banned), ratelimit.ErrUnavailable)
+			noError(t, p.replica.Charge(t.Context(), heavy))
+			equal(t, "admitted here", admitted(t, p.replica, 3, banned), 0)
+			equal(t, "admitted here on another plan", admitted(t, p.replica, 3, Check{Key: "banned", Plan: "pro"}), 0)
+
+			p.recover(t)
+			endsAfter := time.Since(start) + peek(t, p.other, banned).RetryAfter
+			equal(t, "the block ends on time", endsAfter >= time.Hour && endsAfter < time.Hour+2*time.Second, true)
+			equal(t, "used", usageOf(t, p.other, heavy).Used, 900)
+		})
+	}
+}
