@@ -117,7 +117,7 @@ func BenchmarkOverride(b *testing.B) {
 		}},
 	} {
 		b.Run(c.name, func(b *testing.B) {
-			l := ratelimit.InMemory(ratelimit.Monthly(plenty))
+			l := ratelimit.InMemory(ratelimit.PerHour(1000))
 			checks := make([]Check, 100_000)
 			for i := range checks {
 				checks[i] = Check{Key: fmt.Sprint("user:", i), Override: c.override(i)}

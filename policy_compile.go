@@ -86,7 +86,7 @@ func (c *compiledPolicy) setRule(p *Policy) {
 
 	switch {
 	case p.Algorithm == AlgorithmBucket:
-		rule.Tokens, rule.Period = meter.Fraction(float64(p.Rate))
+		rule.Tokens, rule.Period = meter.FractionOfBucket(float64(p.Rate), rule.Limit)
 		c.window = time.Duration(outcome.ScaleOf(rule).RefillTime())
 	case p.fromFirstRequest:
 		rule.Algorithm = driver.FirstRequest

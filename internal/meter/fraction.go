@@ -24,6 +24,25 @@ func Fraction(perSecond float64) (tokens int64, period time.Duration) {
 	return int64(best.count), time.Duration(best.micros) * time.Microsecond
 }
 
+// FractionOfBucket is [Fraction], and is quicker if the bucket refills in whole microseconds,
+// as most do. An override needs it on every call.
+func FractionOfBucket(perSecond float64, burst int64) (tokens int64, period time.Duration) {
+	// Below this product, no simpler fraction lies within the tolerance.
+	const surelySimplest = maxProduct >> 3
+
+	exact := float64(burst) * 1e6 / perSecond
+	micros := math.RoundToEven(exact)
+	if micros < 1 || micros > maxProduct || math.Abs(micros-exact) > exact*floatTolerance/2 {
+		return Fraction(perSecond)
+	}
+	common := float64(gcd(uint64(micros), uint64(burst)))
+	lowest := ratio{micros: micros / common, count: float64(burst) / common}
+	if lowest.micros*lowest.count > surelySimplest {
+		return Fraction(perSecond)
+	}
+	return int64(lowest.count), time.Duration(lowest.micros) * time.Microsecond
+}
+
 // simplestRatio tries the convergents of a continued fraction, which come in order
 // of simplicity, until one equals microsPerToken or is too large to store.
 func simplestRatio(microsPerToken float64) (_ ratio, found bool) {

@@ -43,3 +43,20 @@ func roundUpToMicros(t int64) int64 {
 func after(t, d int64) int64 {
 	return t + min(d, math.MaxInt64-t)
 }
+
+// gcd returns the greatest common divisor of two numbers above 0. After one division it uses
+// Stein's algorithm, whose steps are far cheaper.
+func gcd(a, b uint64) uint64 {
+	a %= b
+	if a == 0 {
+		return b
+	}
+	sharedTwos := bits.TrailingZeros64(a | b)
+	a >>= bits.TrailingZeros64(a)
+	for b != 0 {
+		b >>= bits.TrailingZeros64(b)
+		smaller, larger := min(a, b), max(a, b)
+		a, b = smaller, larger-smaller
+	}
+	return a << sharedTwos
+}
