@@ -120,7 +120,7 @@ func (l *PolicyLimiter) allow(ctx context.Context, bound *binding, checks []Chec
 	if err != nil {
 		return 0, err
 	}
-	if !policy.enforces(check.Cost) {
+	if !policy.enforces(check) {
 		policy.release()
 		return l.allowAny(ctx, finder, checks, d)
 	}
@@ -152,8 +152,8 @@ func (l *PolicyLimiter) allowAny(ctx context.Context, finder policyFinder, check
 	return c.now(), err
 }
 
-// release lets the overrides of a call that has ended serve other calls. A shared store may
-// still be working with their rules.
+// release lets the overrides of a call that has ended serve other calls. It does nothing
+// beside a shared store, which may still be working with their rules.
 func (l *PolicyLimiter) release(c *call) {
 	if l.backend.isInfallible() {
 		for _, check := range c.checks {

@@ -112,9 +112,23 @@ func TestABlockForGoodEndsWithReset(t *testing.T) {
 }
 
 func TestABlockThatCannotWorkIsAnError(t *testing.T) {
-	l := newLimiter(t, parse(t, "default = 5/s; free = unlimited"))
+	l := newLimiter(t, parse(t, "default = 5/s"))
 	mentions(t, l.Block(t.Context(), 0, Check{}), "above 0")
-	mentions(t, l.Block(t.Context(), time.Hour, Check{}, Check{Policy: "free"}), `"free" is unlimited`)
-	isError(t, l.Block(t.Context(), time.Hour, Check{Policy: "other"}), ratelimit.ErrUnknownPolicy)
+	isError(t, l.Block(t.Context(), time.Hour, Check{}, Check{Policy: "other"}), ratelimit.ErrUnknownPolicy)
 	equal(t, "nothing was blocked", allow(t, l, Check{}).Allowed, true)
+}
+
+func TestABlockReachesTheNameThroughAnyCheck(t *testing.T) {
+	for policies, blocked := range map[string]Check{
+		"default = unlimited":                           {},
+		"default = deny; default.pro = unlimited":       {},
+		"default = 5/s; default.trial = 1/s dry-run":    {Plan: "trial"},
+		"default = unlimited; default.pro = unlimited ": {Override: new(ratelimit.PerHour(1))},
+	} {
+		l := newLimiter(t, parse(t, policies))
+		noError(t, l.Block(t.Context(), time.Hour, blocked))
+		equal(t, policies+": blocked", admitted(t, l, 1, Check{Plan: "pro"}), 0)
+		noError(t, l.Reset(t.Context(), blocked))
+		equal(t, policies+": reset", admitted(t, l, 1, Check{Plan: "pro"}), 1)
+	}
 }

@@ -101,8 +101,29 @@ func (c *call) resolve(finder policyFinder, checks []Check) error {
 		if policy.counts() {
 			op.Cost += policy.costOf(check)
 		}
+		if policy.isOverride && c.hasRivalOverride(i) {
+			return fmt.Errorf("%w: one key has two overrides of %q that count differently, and only one could apply; "+
+				"give each limit a policy of its own", ErrInvalidPolicy, policy.label)
+		}
 	}
 	return nil
+}
+
+// hasRivalOverride reports whether an earlier check on the same state has an override that
+// counts in another way than this check's.
+func (c *call) hasRivalOverride(check int) bool {
+	ours := c.checks[check]
+	for _, earlier := range c.checks[:check] {
+		if earlier.opIndex != ours.opIndex || !earlier.policy.isOverride {
+			continue
+		}
+		a, b := earlier.policy.rule, ours.policy.rule
+		sameWay := a.Algorithm == b.Algorithm && a.Tokens == b.Tokens && a.Period == b.Period
+		if !sameWay && !a.Uncounted && !b.Uncounted {
+			return true
+		}
+	}
+	return false
 }
 
 // resolveStates is resolve for a call that must reach the state of every check, such as what
@@ -114,7 +135,7 @@ func (c *call) resolveStates(finder policyFinder, checks []Check) error {
 	for i, check := range c.checks {
 		if policy := check.policy; policy.rule == nil {
 			key := checks[i].Key
-			c.addOp(i, new(policy.standIn()), key, policy.idOf(key))
+			c.addOp(i, new(policy.uncountedRule()), key, policy.idOf(key))
 		}
 	}
 	return nil

@@ -136,7 +136,11 @@ func (o *observers) report(ctx context.Context, checks []Check, c *call, err err
 	denied := c.denial() != noCheck
 	for i := range checks {
 		op := c.opOf(i)
-		if denied && !c.checks[i].policy.denies || !denied && err != nil && !c.failureRefuses(op) {
+		hasOutcome := err == nil || c.failureRefuses(op)
+		if denied {
+			hasOutcome = c.checks[i].policy.denies
+		}
+		if !hasOutcome {
 			continue
 		}
 		o.notify(ctx, &checks[i], c.checks[i].policy, op, route)

@@ -62,7 +62,7 @@ const (
 	// FailLocal has each process carry on alone from the store's last answer, and add
 	// what it admits to the store later.
 	FailLocal FailMode = iota
-	// FailOpen allows everything.
+	// FailOpen allows everything, except for a key that this process knows to be blocked.
 	FailOpen
 	// FailClosed returns ErrUnavailable.
 	FailClosed
@@ -164,3 +164,5 @@ func (p *Policy) unlimited() bool { return p.Rate >= rate.Inf && !p.denies }
 
 // counts reports whether the policy has a limit to count against.
 func (p *Policy) counts() bool { return !p.denies && !p.unlimited() }
+
+func (p *Policy) hasCountOfZero() bool { return p.Burst == 0 && p.Rate == 0 }

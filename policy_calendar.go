@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
+	"math"
 	"time"
 
 	"github.com/ratelimit/ratelimit/internal/calendar"
@@ -42,6 +43,9 @@ func (p Policy) In(zone *time.Location) Policy {
 // may differ in that. It is for [FixedWindow], [Monthly] and [Yearly].
 func (p Policy) From(start time.Time) Policy {
 	p.startMicros = start.UnixMicro()
+	if !time.UnixMicro(p.startMicros).Equal(start.Truncate(time.Microsecond)) {
+		p.startMicros = math.MaxInt64 // It overflowed, and must not pass for a valid start.
+	}
 	p.hasStart = true
 	if !p.hasZone {
 		p.zone = start.Location()

@@ -17,15 +17,15 @@ type compiledPolicy struct {
 	name  string // that usage belongs to: in lower case, and with no plan
 	label string // as it was given, with its plan
 
-	// rule is nil if deciding needs no store: for a denial, and for most unlimited policies.
+	// rule is nil if deciding needs no store: for a denial, or an unlimited dry run.
 	rule   *driver.Rule
 	states stateName     // under which its states are stored
 	window time.Duration // in which the rule grants its limit, unless it is a month
 	denies bool
 	settings
 
-	// apart is the name of the states that it has as a dry run beside enforced plans.
-	apart stateName
+	// dryRunStates are those that it has as a dry run beside enforced plans.
+	dryRunStates stateName
 	// isOverride is set if it serves one call, and may then be used again; see override.
 	isOverride bool
 
@@ -55,20 +55,31 @@ func (p *Policy) settings() settings {
 
 func (p *Policy) compile(name, label string) *compiledPolicy {
 	compiled := &compiledPolicy{
-		name:     name,
-		label:    label,
-		states:   newStateName(name),
-		apart:    newStateName(name + "#" + strings.ToLower(label)),
-		denies:   p.denies,
-		settings: p.settings(),
+		name:         name,
+		label:        label,
+		states:       newStateName(name),
+		dryRunStates: newStateName(name + "#" + strings.ToLower(label)),
+		denies:       p.denies,
+		settings:     p.settings(),
 	}
-	if p.counts() {
-		compiled.setRule(p)
-	}
+	compiled.setLimit(p)
 	return compiled
 }
 
-// setRule writes the limit of a policy that counts in whole numbers. The settings must be set.
+// setLimit gives c the limit of a policy. Its settings, and whether it denies, must be set.
+func (c *compiledPolicy) setLimit(p *Policy) {
+	switch {
+	case c.denies, p.unlimited() && c.dryRun:
+		c.rule = nil
+	case p.unlimited():
+		c.ownRule = c.uncountedRule() // The store must still say whether the key is blocked.
+		c.rule = &c.ownRule
+	default:
+		c.setRule(p)
+	}
+}
+
+// setRule writes the limit of a policy that counts in whole numbers.
 func (c *compiledPolicy) setRule(p *Policy) {
 	rule := &c.ownRule
 	*rule = driver.Rule{
@@ -100,8 +111,8 @@ func (c *compiledPolicy) setRule(p *Policy) {
 	}
 }
 
-// standIn returns a rule that reaches the states of a policy that counts nothing.
-func (c *compiledPolicy) standIn() driver.Rule {
+// uncountedRule returns a rule that reaches the states of a policy that counts nothing.
+func (c *compiledPolicy) uncountedRule() driver.Rule {
 	return driver.Rule{
 		Name:      c.states.text,
 		Label:     c.label,
@@ -112,16 +123,10 @@ func (c *compiledPolicy) standIn() driver.Rule {
 	}
 }
 
-// heedBlocks has an unlimited policy ask the store whether a key is blocked.
-func (c *compiledPolicy) heedBlocks() {
-	c.ownRule = c.standIn()
-	c.rule = &c.ownRule
-}
-
 // countApart gives the policy states of its own, which no other plan shares.
 func (c *compiledPolicy) countApart() {
-	c.states = c.apart
-	c.ownRule.Name = c.apart.text
+	c.states = c.dryRunStates
+	c.ownRule.Name = c.dryRunStates.text
 }
 
 func (c *compiledPolicy) counts() bool { return c.rule != nil && !c.rule.Uncounted }
@@ -132,9 +137,9 @@ func (c *compiledPolicy) isDryRun() bool { return c.counts() && c.dryRun }
 
 func (c *compiledPolicy) isEnforced() bool { return c.counts() && !c.dryRun }
 
-// enforces reports whether the policy counts and can refuse, and a check's cost is valid under it.
-func (c *compiledPolicy) enforces(cost int) bool {
-	return c.isEnforced() && 0 <= cost && int64(cost) <= c.rule.Limit
+// enforces reports whether the policy counts and can refuse, and a check's cost is within its limit.
+func (c *compiledPolicy) enforces(check *Check) bool {
+	return c.isEnforced() && c.costOf(check) <= c.rule.Limit
 }
 
 // costOf returns the tokens that a check asks for. A cost that could overflow a sum,

@@ -13,7 +13,7 @@ var spareOverrides = sync.Pool{New: func() any { return new(compiledPolicy) }}
 
 // override returns the policy with another limit in place of its own.
 func (c *compiledPolicy) override(p *Policy) (*compiledPolicy, error) {
-	denies := p.denies || p.Burst == 0 && !p.unlimited()
+	denies := p.denies || p.hasCountOfZero()
 	if !denies {
 		if err := p.validate(); err != nil {
 			return nil, fmt.Errorf("%w: the override of %q: %w", ErrInvalidPolicy, c.label, err)
@@ -24,7 +24,6 @@ func (c *compiledPolicy) override(p *Policy) (*compiledPolicy, error) {
 	o.name = c.name
 	o.label = c.label
 	o.states = c.states
-	o.rule = nil
 	o.denies = denies
 	o.isOverride = true
 	o.cost = cmp.Or(p.Cost, c.cost)
@@ -32,14 +31,9 @@ func (c *compiledPolicy) override(p *Policy) (*compiledPolicy, error) {
 	o.dryRun = p.DryRun || c.dryRun
 	o.onStoreError = cmp.Or(p.OnStoreError, c.onStoreError)
 	if o.dryRun && !c.dryRun {
-		o.states = c.apart // A trial must not change what is enforced.
+		o.states = c.dryRunStates // A trial must not change what is enforced.
 	}
-
-	if !denies && !p.unlimited() {
-		o.setRule(p)
-	} else if !denies && !o.dryRun {
-		o.heedBlocks()
-	}
+	o.setLimit(p)
 	return o, nil
 }
 

@@ -71,6 +71,8 @@ func TestABadOverrideIsNeverAFreeRequest(t *testing.T) {
 		"use a window":  ratelimit.PerMinute(5).In(time.UTC),
 		"time/tzdata":   ratelimit.Monthly(5).In(nil),
 		"the zero time": ratelimit.Monthly(5).From(time.Time{}),
+		"out of range":  ratelimit.Monthly(5).From(time.Unix(1<<60, 0)),
+		"burst 0":       {Rate: 5},
 		"is a unit":     ratelimit.FixedWindow(5, 60),
 	} {
 		check := Check{Key: "k", Override: &override}
@@ -140,7 +142,6 @@ func TestADenialIsARefusalThatNoWaitEnds(t *testing.T) {
 		"Deny":             {Policy: "api", Override: new(ratelimit.Deny())},
 		"a month of 0":     {Policy: "api", Override: new(ratelimit.Monthly(0).From(time.Now()))},
 		"a rate of 0":      {Policy: "api", Override: new(ratelimit.PerMinute(0))},
-		"a burst of 0":     {Policy: "api", Override: &Policy{Rate: 5}},
 		"a window of 0":    {Policy: "api", Override: new(ratelimit.FixedWindow(0, day))},
 		"a policy of text": {Policy: "none"},
 	} {
@@ -187,4 +188,19 @@ func TestAnOverrideCanBeUnlimited(t *testing.T) {
 	equal(t, "admitted", admitted(t, l, 9, unlimited), 9)
 	equal(t, "decision", allow(t, l, unlimited), Decision{Allowed: true})
 	equal(t, "keys", l.Status().Keys, 0)
+}
+
+func TestALentCostAboveTheOverrideIsOversized(t *testing.T) {
+	l := newLimiter(t, parse(t, "default = 100/hour cost 5"))
+	d, err := l.Allow(t.Context(), Check{Override: new(ratelimit.PerHour(3))})
+	isError(t, err, ratelimit.ErrCostExceedsLimit)
+	equal(t, "oversized", d.Oversized, true)
+}
+
+func TestTwoOverridesOnOneStateMustCountAlike(t *testing.T) {
+	l := newLimiter(t, parse(t, "default = 100/hour"))
+	month := Check{Override: new(ratelimit.Monthly(100))}
+	_, err := l.Allow(t.Context(), Check{Override: new(ratelimit.PerSecond(10))}, month)
+	isError(t, err, ratelimit.ErrInvalidPolicy)
+	equal(t, "left after two alike", allow(t, l, month, Check{Override: new(ratelimit.Monthly(100))}).Remaining, 98)
 }

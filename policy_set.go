@@ -55,7 +55,7 @@ func compilePolicies(policies Policies) (*policySet, error) {
 			return nil, fmt.Errorf("ratelimit: policy %.128q: %w", label, err)
 		}
 	}
-	set.reconcilePlans()
+	set.separateDryRuns()
 	set.byDefault = set.families[defaultPolicy]
 	return set, nil
 }
@@ -117,9 +117,9 @@ func slotOf(name string) int {
 	return (first + 5*last + 11*len(name)) % familySlots
 }
 
-// reconcilePlans changes the plans of a name that has an enforced one. A dry run must not share
-// its state, where it would change its decisions. And an unlimited one must not end a block.
-func (set *policySet) reconcilePlans() {
+// separateDryRuns keeps a dry run from sharing a state with a plan that is enforced,
+// where it would change that plan's decisions.
+func (set *policySet) separateDryRuns() {
 	enforced := map[string]bool{}
 	for policy := range set.all() {
 		if policy.isEnforced() {
@@ -127,13 +127,8 @@ func (set *policySet) reconcilePlans() {
 		}
 	}
 	for policy := range set.all() {
-		if !enforced[policy.name] {
-			continue
-		}
-		if policy.dryRun {
+		if policy.isDryRun() && enforced[policy.name] {
 			policy.countApart()
-		} else if policy.isUnlimited() {
-			policy.heedBlocks()
 		}
 	}
 }

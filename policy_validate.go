@@ -32,7 +32,7 @@ func (p *Policy) validate() error {
 	if !p.counts() {
 		return nil
 	}
-	if p.Burst == 0 && p.Rate == 0 {
+	if p.hasCountOfZero() {
 		return errors.New("a count of 0 admits nothing; use at least 1, or Deny() if that is what you mean")
 	}
 	if err := p.validateAlgorithm(); err != nil {

@@ -161,7 +161,7 @@ func (b *backend) followFailMode(ctx context.Context, c *call, failure *shared.F
 	case mode == FailClosed:
 		failure.Refuse(c.ops, c.ids)
 		err = unavailable(ctx, failure.Err)
-	case mode == FailOpen && !failure.StoreIsUp():
+	case mode == FailOpen && !failure.StoreIsUp() && !b.shared.KnowsOfBlock(c.ops, c.ids):
 		// Clients can provoke the errors of a store that is up, so those never fail open.
 		degraded.localCharges = failure.Admit(c.ops, c.ids)
 		c.waived = true

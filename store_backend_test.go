@@ -37,7 +37,7 @@ func TestTheStrictestFailModeDecides(t *testing.T) {
 		{down, "open closed trial", 0, "open:refused:degraded closed:refused:degraded"},
 		{down, "trial", 10, "trial:would_refuse:degraded"},
 		{down, "open trial free", 10, "open:allowed:degraded trial:allowed:degraded free:allowed:degraded"},
-		{down, "free", 10, "free:allowed"},
+		{down, "free", 10, "free:allowed:degraded"},
 		{driver.ErrOverloaded, "open", 3, "open:refused:degraded"},
 		{driver.ErrOverloaded, "closed", 0, "closed:refused:degraded"},
 		{driver.ErrUnreadable, "open", 3, "open:refused:degraded"},
@@ -59,9 +59,9 @@ func TestTheStrictestFailModeDecides(t *testing.T) {
 			synctest.Wait()
 			equal(t, "admitted", total, c.admitted)
 			equal(t, "events", events(), c.event)
-			equal(t, "logged once", strings.Count(log.String(), `msg="ratelimit: the store`) == 1, c.policies != "free")
+			equal(t, "logged once", strings.Count(log.String(), `msg="ratelimit: the store`), 1)
 			equal(t, "the key is logged", strings.Contains(log.String(), "s3cret"), false)
-			equal(t, "the breaker opens", l.Status().Err != nil, errors.Is(c.err, down) && c.policies != "free")
+			equal(t, "the breaker opens", l.Status().Err != nil, errors.Is(c.err, down))
 		})
 	}
 }

@@ -450,3 +450,26 @@ func TestChargesAndBlocksAreWrittenBack(t *testing.T) {
 		})
 	}
 }
+
+func TestABlockHoldsWhereAPolicyFailsOpen(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		p := newPair(t, "default = 10/day fail-open")
+		noError(t, p.replica.Block(t.Context(), time.Hour, Check{Key: "before"}))
+		p.wire.set(cutOff)
+		isError(t, p.replica.Block(t.Context(), time.Hour, Check{Key: "during"}), ratelimit.ErrUnavailable)
+		for key, want := range map[string]int{"before": 0, "during": 0, "other": 20} {
+			equal(t, key, admitted(t, p.replica, 20, Check{Key: key}), want)
+		}
+	})
+}
+
+func TestABlockThatArrivedLateIsNotSentAgain(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		p := newPair(t, "default = 10/day")
+		p.wire.set(slow)
+		isError(t, p.replica.Block(t.Context(), time.Hour, Check{}), ratelimit.ErrUnavailable)
+		noError(t, p.other.Reset(t.Context(), Check{}))
+		p.recover(t)
+		equal(t, "admitted", admitted(t, p.replica, 1, Check{}), 1)
+	})
+}

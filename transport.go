@@ -45,7 +45,7 @@ func (t *transport) RoundTrip(r *http.Request) (*http.Response, error) {
 		return nil, err
 	}
 	if pause := pauseAskedBy(response); pause > 0 && len(checks) > 0 {
-		// If the store is down, this process still obeys. An unlimited policy has asked not to.
+		// This fails only if the store is down, and then this process still obeys.
 		_ = t.limiter.Block(r.Context(), min(pause, longestRetryAfter), checks[0])
 	}
 	return response, nil
@@ -59,23 +59,22 @@ func pauseAskedBy(response *http.Response) time.Duration {
 	}
 	value := strings.TrimSpace(response.Header.Get("Retry-After"))
 
-	if until, err := http.ParseTime(value); err == nil {
-		// The upstream's clock may not agree with ours.
-		if sent, err := http.ParseTime(response.Header.Get("Date")); err == nil {
-			return until.Sub(sent)
-		}
-		return time.Until(until)
+	// Some servers send a fraction.
+	if isNumber := strings.Trim(value, "0123456789.") == ""; isNumber {
+		seconds, _ := strconv.ParseFloat(value, 64) // Junk gives 0, and too many digits infinity.
+		return time.Duration(min(seconds, longestRetryAfter.Seconds()) * float64(time.Second))
 	}
 
-	// Some servers send a fraction. A number too large to hold is read as infinity.
-	if strings.Trim(value, "0123456789.") != "" {
+	until, err := http.ParseTime(value)
+	if err != nil {
 		return 0
 	}
-	seconds, _ := strconv.ParseFloat(value, 64)
-	if seconds <= 0 {
-		return 0
+	// The upstream's clock may not agree with ours.
+	sent, err := http.ParseTime(response.Header.Get("Date"))
+	if err != nil {
+		sent = time.Now()
 	}
-	return time.Duration(min(seconds, longestRetryAfter.Seconds()) * float64(time.Second))
+	return until.Sub(sent)
 }
 
 // CloseIdleConnections is what [http.Client.CloseIdleConnections] looks for.

@@ -67,8 +67,8 @@ func (e *entry) withUnsent(answered driver.Op) driver.Op {
 // reviewDoubt lets the store have the last word again if it has as much as the mirror, or so
 // little that the key must have been reset.
 func (j *Journal) reviewDoubt(e *entry, answered *driver.Op) {
-	state := meter.State(answered.State)
-	missing := j.mirror.Used(e.id, answered.Now) - state.Advance(answered.Now)
+	here, there := j.mirror.State(e.id), meter.State(answered.State)
+	missing := here.Advance(answered.Now) - there.Advance(answered.Now)
 	if missing <= 0 || missing > e.doubt.tokens {
 		e.doubt = nil
 		j.recount(e)

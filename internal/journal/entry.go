@@ -29,8 +29,8 @@ type entry struct {
 	writing bool     // that attempt is running, or waits for a late reply
 }
 
-// A lock is a lockout or a block. Unlike a charge, it does no harm if it arrives twice, so it is
-// sent until it has.
+// A lock is a lockout or a block. It doesn't add up as a charge does, so one that got no reply
+// is sent again. That could undo a Reset in between, which is the lesser harm.
 type lock struct {
 	rule      *driver.Rule
 	until     int64
@@ -41,7 +41,7 @@ func (l lock) isOwed(now int64) bool { return l.until > now && !l.delivered }
 
 // underWay counts the changes whose replies are awaited.
 type underWay struct {
-	charges int
+	charges int // and blocks
 	refunds int // that are late, or follow a charge; a write-back has its attempt
 	tokens  int64
 }
@@ -124,6 +124,12 @@ func (e *entry) hasChargeOp(now int64) bool { return e.charge != nil || e.lockou
 // begun after the refund was made.
 func (e *entry) refundOp(r refund) driver.Op {
 	return driver.Op{Rule: r.rule, Key: e.key, Cost: -r.tokens, Receipt: r.receipt, LockUntil: e.lockout.until}
+}
+
+func (e *entry) oweBlock(block lock) {
+	if block.until > e.block.until {
+		e.block = block
+	}
 }
 
 // blockOp returns the Block that delivers what is left of the block.

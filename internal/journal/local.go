@@ -46,18 +46,37 @@ func (j *Journal) Admit(ops []driver.Op, ids []memory.ID, fate Fate) []*Charge {
 	return charges
 }
 
-// Block blocks some states in the mirror, and owes the store the same.
-func (j *Journal) Block(ops []driver.Op, ids []memory.ID) {
+// Block blocks some states in the mirror, after the same call to the store met the given fate.
+// If that is UnderWay, call each result with the final fate.
+func (j *Journal) Block(ops []driver.Op, ids []memory.ID, fate Fate) (resolvers []func(Fate)) {
 	j.mu.Lock()
 	defer j.mu.Unlock()
 	j.mirror.Do(driver.Block, ops, ids)
 	for i, id := range ids {
 		op := &ops[i]
 		e := j.findOrAdd(id, op.Key)
-		e.block = lock{rule: op.Rule, until: max(e.block.until, op.Now+int64(op.BlockFor))}
+		block := lock{rule: op.Rule, until: op.Now + int64(op.BlockFor)}
+		if fate == UnderWay {
+			e.underWay.charges++
+			resolvers = append(resolvers, func(final Fate) { j.resolveBlock(e, block, final) })
+		} else {
+			e.oweBlock(block)
+		}
 		j.recount(e)
 		j.keepWithinBounds(e, op.Used)
 	}
+	return resolvers
+}
+
+// resolveBlock takes the lock.
+func (j *Journal) resolveBlock(e *entry, block lock, fate Fate) {
+	j.mu.Lock()
+	defer j.mu.Unlock()
+	e.underWay.charges--
+	if fate != Stored {
+		e.oweBlock(block)
+	}
+	j.recount(e)
 }
 
 // limitDebt charges a bucket no more than it holds for a call that failed open. It would

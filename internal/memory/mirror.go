@@ -6,7 +6,6 @@ import (
 
 	"github.com/ratelimit/ratelimit/driver"
 	"github.com/ratelimit/ratelimit/internal/meter"
-	"github.com/ratelimit/ratelimit/internal/table"
 )
 
 // A Mirror keeps the states with which a shared store has answered, so that this process
@@ -151,16 +150,13 @@ func (a *Answer) hasAsMuchAs(held *meter.State) bool {
 	return answered.Advance(a.Op.Now) >= heldNow.Advance(a.Op.Now)
 }
 
-// Used returns the tokens that a state has in use at the given time.
-func (m *Mirror) Used(id ID, now int64) int64 {
+// State returns a state as the mirror has it.
+func (m *Mirror) State(id ID) (state meter.State) {
 	shard := m.states.shardOf(id)
 	shard.mu.Lock()
 	defer shard.mu.Unlock()
-	var state meter.State
-	if shard.table.Load(uint64(id), &state) == table.Missing {
-		return 0
-	}
-	return state.Advance(now)
+	shard.table.Load(uint64(id), &state)
+	return state
 }
 
 // Do performs a call on the mirror itself, in place of the shared store.

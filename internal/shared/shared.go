@@ -77,14 +77,31 @@ func (s *Store) Reset(ctx context.Context, ops []driver.Op, ids []memory.ID) err
 // Block blocks some states in the store. If that fails, it blocks them in this process, and
 // leaves the journal to pass that on.
 func (s *Store) Block(ctx context.Context, ops []driver.Op, ids []memory.ID) error {
-	err := s.checkUsable(ctx, ops)
-	if err == nil {
-		err = s.ask(ctx, driver.Block, ops, ids)
+	if err := s.checkUsable(ctx, ops); err != nil {
+		s.journal.Block(ops, ids, journal.Unsent)
+		return err
 	}
-	if err != nil {
-		s.journal.Block(ops, ids)
+	err := s.ask(ctx, driver.Block, ops, ids)
+	if err == nil {
+		return nil
+	}
+	fate := journal.FateOf(err)
+	resolvers := s.journal.Block(ops, ids, fate)
+	if fate == journal.UnderWay {
+		go resolveLate(journal.LateReplyOf(err), resolvers)
 	}
 	return err
+}
+
+// KnowsOfBlock reports whether the mirror has a block that refuses one of the ops.
+func (s *Store) KnowsOfBlock(ops []driver.Op, ids []memory.ID) bool {
+	for i, id := range ids {
+		state := s.mirror.State(id)
+		if !ops[i].Rule.DryRun && state.IsBlocked(s.mirror.Now()) {
+			return true
+		}
+	}
+	return false
 }
 
 // checkUsable returns an error if the caller has gone, or a shard of the ops is down.
