@@ -1,6 +1,8 @@
 package e2e
 
 import (
+	"database/sql"
+	"encoding/json"
 	"fmt"
 	"net/http"
 	"net/http/httptest"
@@ -11,6 +13,8 @@ import (
 	"syscall"
 	"testing"
 	"time"
+
+	_ "modernc.org/sqlite"
 
 	"github.com/ratelimit/ratelimit/internal/testserver"
 )
@@ -144,7 +148,8 @@ func TestSaaSExample(t *testing.T) {
 	policyFile := testserver.WriteFile(t, dir, "policies", builtIn)
 	adminAddr := testserver.FreeAddr(t)
 	redisAddr := testserver.Redis(t).Addr
-	c, process := runExample(t, "saas", "-admin-addr", adminAddr, "-policies", policyFile, "-redis", redisAddr)
+	c, process := runExample(t, "saas",
+		"-admin-addr", adminAddr, "-policies", policyFile, "-customers", filepath.Join(dir, "customers.db"), "-redis", redisAddr)
 	free := []string{"Authorization", "Bearer free-token"}
 	pro := []string{"Authorization", "Bearer pro-token"}
 	proColleague := []string{"Authorization", "Bearer pro-token2"}
@@ -198,13 +203,29 @@ func TestSaaSExample(t *testing.T) {
 	equal(t, "freed", c.tally(1, "POST /login user=admin&password=right"), "1x200")
 }
 
-func TestSaaSExampleKeepsTheMonthThroughARestart(t *testing.T) {
-	// Failing closed makes a slow disk show as a 503, and not as a charge that is lost.
-	builtIn := readFile(t, "../examples/saas/policies.txt")
+// runSaaSWithTable starts the SaaS example, and returns a function that changes the row of
+// the customer whose token is "free-token".
+func runSaaSWithTable(t *testing.T, args ...string) (_ client, _ *testserver.Process, set func(column string, value any)) {
+	// Failing closed makes a slow store show as a 503, and not as a charge that is lost.
+	policies := strings.Replace(readFile(t, "../examples/saas/policies.txt"), "1000/month", "1000/month fail-closed", 1)
 	dir := t.TempDir()
-	policyFile := testserver.WriteFile(t, dir, "policies", strings.Replace(builtIn, "1000/month", "5/month fail-closed", 1))
-	c, process := runExample(t, "saas",
-		"-admin-addr", testserver.FreeAddr(t), "-policies", policyFile, "-sqlite", filepath.Join(dir, "limits.db"))
+	tablePath := filepath.Join(dir, "customers.db")
+	args = append(args, "-admin-addr", testserver.FreeAddr(t), "-customers", tablePath,
+		"-policies", testserver.WriteFile(t, dir, "policies", policies))
+	c, process := runExample(t, "saas", args...)
+
+	db, err := sql.Open("sqlite", tablePath+"?_busy_timeout=5000")
+	noError(t, err)
+	t.Cleanup(func() { noError(t, db.Close()) })
+	return c, process, func(column string, value any) {
+		_, err := db.Exec("UPDATE customers SET "+column+" = ? WHERE token = 'free-token'", value)
+		noError(t, err)
+	}
+}
+
+func TestSaaSExampleKeepsTheMonthThroughARestart(t *testing.T) {
+	c, process, set := runSaaSWithTable(t, "-sqlite", filepath.Join(t.TempDir(), "limits.db"))
+	set("monthly_limit", 5)
 	free := []string{"Authorization", "Bearer free-token"}
 
 	equal(t, "before", c.tally(3, "GET /", free...), "3x200")
@@ -212,4 +233,43 @@ func TestSaaSExampleKeepsTheMonthThroughARestart(t *testing.T) {
 	process.Start()
 	equal(t, "after", c.tally(4, "GET /", free...), "2x200 2x429")
 	equal(t, "the limit that refuses", c.do("GET /", free...).header.Get("X-RateLimit-Limit"), "5")
+}
+
+func TestSaaSExampleFollowsEachCustomersRow(t *testing.T) {
+	c, _, set := runSaaSWithTable(t)
+	free := []string{"Authorization", "Bearer free-token"}
+	type quota struct {
+		Limit, Used, Remaining int
+		ResetsAt               time.Time `json:"resets_at"`
+	}
+	monthly := func(headers ...string) quota {
+		var quotas map[string]quota
+		noError(t, json.Unmarshal([]byte(c.do("GET /usage", headers...).body), &quotas))
+		equal(t, "quotas", len(quotas), 3)
+		return quotas["monthly"]
+	}
+
+	billingDay := time.Now().UTC().Truncate(24*time.Hour).AddDate(0, 0, 10)
+	set("billing_day", billingDay.Format(time.DateOnly))
+	set("monthly_limit", 4)
+	equal(t, "unused", monthly(free...), quota{Limit: 4, Remaining: 4})
+	equal(t, "the row's limit", c.tally(5, "GET /", free...), "4x200 1x429")
+
+	set("monthly_limit", 2)
+	lowered := monthly(free...)
+	equal(t, "it resets on the billing day", lowered.ResetsAt.Round(time.Minute), billingDay)
+	equal(t, "lowered", lowered, quota{Limit: 2, Used: 4, ResetsAt: lowered.ResetsAt})
+
+	set("monthly_limit", 5)
+	equal(t, "raised", c.tally(2, "GET /", free...), "1x200 1x429")
+
+	set("monthly_limit", -1)
+	equal(t, "a bad row", c.do("GET /", free...).status, http.StatusInternalServerError)
+
+	suspended := c.do("GET /", "Authorization", "Bearer suspended-token")
+	equal(t, "suspended", suspended.status, http.StatusTooManyRequests)
+	equal(t, "no wait would help", suspended.header.Get("Retry-After"), "")
+
+	equal(t, "another customer", monthly("Authorization", "Bearer pro-token"), quota{Limit: 2_000_000, Remaining: 2_000_000})
+	equal(t, "a stranger", c.do("GET /usage").status, http.StatusUnauthorized)
 }

@@ -25,6 +25,7 @@ var (
 	sqlitePath = flag.String("sqlite", "", "a SQLite `file` that keeps usage through a restart (default: memory)")
 	trusted    = flag.String("trusted", "", "the `ranges` of proxies in front")
 	path       = flag.String("policies", "", "the policy `file` (default: a temporary copy of policies.txt)")
+	tablePath  = flag.String("customers", "", "the SQLite `file` with the table of customers (default: a temporary one)")
 
 	//go:embed policies.txt
 	builtInPolicies []byte
@@ -35,8 +36,11 @@ const maxBodyBytes = 1 << 20
 func main() {
 	flag.Parse()
 	if *path == "" {
-		*path = filepath.Join(must(os.MkdirTemp("", "saas-")), "policies.txt")
+		*path = temporaryPath("policies.txt")
 		check(os.WriteFile(*path, builtInPolicies, 0o600))
+	}
+	if *tablePath == "" {
+		*tablePath = temporaryPath("customers.db")
 	}
 
 	store := must(openStore(*redisAddr, *sqlitePath))
@@ -46,7 +50,7 @@ func main() {
 	reloadOnHangUp(limiter, *path)
 
 	proxies := must(ratelimit.ParsePrefixes(*trusted))
-	public, status := withLimits(limiter, proxies)
+	public, status := withLimits(limiter, must(openCustomers(*tablePath)), proxies)
 
 	private := http.NewServeMux()
 	private.Handle("/metrics", promhttp.Handler())
@@ -54,14 +58,18 @@ func main() {
 	go demo.ServeOn(*adminAddr, private, "See URL/debug/ratelimit/ and URL/metrics")
 
 	demo.Serve(http.MaxBytesHandler(public, maxBodyBytes),
-		fmt.Sprintf(`  curl -i -H 'Authorization: Bearer free-token' URL  # or pro-token
+		fmt.Sprintf(`  curl -i -H 'Authorization: Bearer free-token' URL  # or pro-token, or suspended-token
+  curl -H 'Authorization: Bearer free-token' URL/usage
+  sqlite3 %s 'UPDATE customers SET monthly_limit = 2 WHERE id = 1'  # it applies at once
   curl -i -H 'Authorization: Bearer free-token' -d tokens=1500 URL/complete  # the next is refused
   for i in 1 2 3; do curl -H 'Authorization: Bearer pro-token' URL/export & done; wait  # two at a time
   curl -i -d user=admin -d password=guess URL/login  # five, then locked; the password is "right"
   for i in $(seq 500); do curl -s -o /dev/null -w '%%{http_code}\n' URL; done | sort | uniq -c  # the IP limit
   $EDITOR %s && kill -HUP %d
-`, *path, os.Getpid()))
+`, *tablePath, *path, os.Getpid()))
 }
+
+func temporaryPath(name string) string { return filepath.Join(must(os.MkdirTemp("", "saas-")), name) }
 
 func check(err error) {
 	if err != nil {

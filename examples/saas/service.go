@@ -1,7 +1,6 @@
 package main
 
 import (
-	"context"
 	"net/http"
 	"strconv"
 	"strings"
@@ -11,30 +10,6 @@ import (
 )
 
 // This file stands for the service itself. It knows nothing of limits.
-
-type (
-	user    struct{ id, plan, tenant string }
-	userKey struct{}
-)
-
-var usersByToken = map[string]user{
-	"free-token": {id: "1", plan: "free", tenant: "small"},
-	"pro-token":  {id: "2", plan: "pro", tenant: "large"},
-	"pro-token2": {id: "3", plan: "pro", tenant: "large"},
-}
-
-func userOf(r *http.Request) user { return r.Context().Value(userKey{}).(user) }
-
-func authenticate(next http.Handler) http.Handler {
-	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-		u, known := usersByToken[strings.TrimPrefix(r.Header.Get("Authorization"), "Bearer ")]
-		if !known {
-			http.Error(w, "unknown token", http.StatusUnauthorized)
-			return
-		}
-		next.ServeHTTP(w, r.WithContext(context.WithValue(r.Context(), userKey{}, u)))
-	})
-}
 
 var (
 	healthz = demo.Say("ok")

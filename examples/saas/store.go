@@ -30,7 +30,7 @@ func openStore(redisAddr, sqlitePath string) (ratelimit.Store, error) {
 		return redisstore.New(redis.NewClient(options), namespace), nil
 
 	case sqlitePath != "":
-		db, err := sql.Open("sqlite", sqlitePath+"?_busy_timeout=5000&_journal_mode=WAL&_synchronous=NORMAL")
+		db, err := openSQLite(sqlitePath)
 		if err != nil {
 			return nil, err
 		}
@@ -39,4 +39,8 @@ func openStore(redisAddr, sqlitePath string) (ratelimit.Store, error) {
 	default:
 		return ratelimit.NewMemoryStore(), nil
 	}
+}
+
+func openSQLite(path string) (*sql.DB, error) {
+	return sql.Open("sqlite", path+"?_busy_timeout=5000&_journal_mode=WAL&_synchronous=NORMAL")
 }
