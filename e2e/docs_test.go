@@ -63,7 +63,7 @@ func snippetsOf(path, text string) []string {
 		// The directive makes the compiler's errors point at the page.
 		line := 1 + strings.Count(text[:start], "\n")
 		snippet := fmt.Sprintf("\n//line %s:%d\n%s", path, line, code)
-		if !strings.HasPrefix(code, "func ") {
+		if !strings.HasPrefix(code, "func ") && !strings.HasPrefix(code, "type ") {
 			snippet = "\nfunc _() {" + snippet + "}\n"
 		}
 		snippets = append(snippets, snippet)

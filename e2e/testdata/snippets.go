@@ -4,12 +4,15 @@ package snippets
 import (
 	"context"
 	"database/sql"
+	"encoding/json"
 	"errors"
 	"flag"
+	"io"
 	"log"
 	"log/slog"
 	"net/http"
 	"net/http/httptest"
+	"net/netip"
 	"os"
 	"testing"
 	"testing/synctest"
@@ -33,7 +36,11 @@ import (
 
 type (
 	userKey struct{}
-	user    struct{ ID, Plan, Tenant string }
+	user    struct {
+		ID, Plan, Tenant string
+		Credits          int
+		SignedUp         time.Time
+	}
 )
 
 var (
@@ -49,4 +56,10 @@ var (
 	authenticate func(http.Handler) http.Handler
 	userOf       func(*http.Request) user
 	complete     func(http.ResponseWriter, *http.Request) int
+	checks       []ratelimit.Check
+	decision     ratelimit.Decision
+	id           string
+	used         int
+	paris        *time.Location
+	signedUp     time.Time
 )
