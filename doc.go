@@ -34,12 +34,23 @@
 // and the plan "pro" uses "daily.pro" if there is one, and else "daily". What a key
 // has spent belongs to "daily", so it follows a customer who changes plans.
 //
+// An override is one key's own limit, such as one from a customer's row. The check
+// carries it, in place of the named policy's limit and any plan's.
+//
+// A calendar says where a window turns: at local midnight with [Policy.In], or on a
+// billing day with [Policy.From].
+//
+// A denial is a limit of zero. No wait would help; see [Deny].
+//
 // A debt is what a key has spent above its limit. It comes about when
-// [Reservation.Settle] finds that work cost more than was left. The key is refused
-// until time has paid the debt off.
+// [Reservation.Settle] or [PolicyLimiter.Charge] records more than was left. The key
+// is refused until time has paid the debt off.
 //
 // A lockout refuses a key for a fixed time once its tokens have run out, even if some
 // come back meanwhile. It suits logins. See [Policy].
+//
+// A block refuses a key for a time that you choose, whatever it has spent. Unlike a
+// lockout, no refund lifts it. See [PolicyLimiter.Block].
 //
 // # Testing
 //
