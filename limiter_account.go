@@ -51,9 +51,9 @@ func (l *PolicyLimiter) Block(ctx context.Context, d time.Duration, checks ...Ch
 		return err
 	}
 
-	wholeMicroseconds := (min(d, meter.MaxSpan) + time.Microsecond - 1).Truncate(time.Microsecond)
+	rounded := (min(d, meter.MaxSpan) + time.Microsecond - 1).Truncate(time.Microsecond)
 	for i := range c.ops {
-		c.ops[i].BlockFor = wholeMicroseconds
+		c.ops[i].BlockFor = rounded
 	}
 	defer l.waiting.Wake(c.ids) // A waiter may now be certain to miss its deadline.
 	return l.backend.block(ctx, c)

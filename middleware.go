@@ -123,6 +123,11 @@ func (h *limitedHandler) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	}
 
 	h.describe(w, &v.Decision, v.decidedAt, headerSpace)
+	if h.headerFunc != nil && v.Limit > 0 {
+		passedOn := h.callHeaderFunc(w, r, &v.Decision)
+		defer copyBack(r, passedOn)
+		r = passedOn
+	}
 	if v.reservation != nil {
 		h.serveReserved(w, r, v.reservation)
 		return

@@ -77,9 +77,10 @@ func (families Headers) Write(h http.Header, d Decision) {
 	var writer limitHeaders
 	writer.Header = h
 	writer.OpenLarge()
+	cameWithError := d == Decision{}
 	if d.Allowed && d.Limit > 0 {
 		writer.setFamilies(families, &d, 0)
-	} else if !d.Allowed {
+	} else if !d.Allowed && !cameWithError {
 		writer.setRefusal(families, &d, 0)
 	}
 }
@@ -107,22 +108,17 @@ func familiesIn(responseHeader http.Header) (families Headers) {
 // describe sets the headers of an allowed request, in space if that isn't nil. The
 // decision was made at the given Unix nanosecond, or just now if that is 0.
 func (c *config) describe(w http.ResponseWriter, d *Decision, decidedAt int64, space *header.Space) {
-	if d.Limit <= 0 {
+	if c.headers == HeadersNone || d.Limit <= 0 {
 		return
 	}
-	if c.headers != HeadersNone {
-		var h limitHeaders
-		h.Header = w.Header()
-		if c.headers.areSmall() {
-			h.OpenSmall(space)
-		} else {
-			h.OpenLarge()
-		}
-		h.setFamilies(c.headers, d, decidedAt)
+	var h limitHeaders
+	h.Header = w.Header()
+	if c.headers.areSmall() {
+		h.OpenSmall(space)
+	} else {
+		h.OpenLarge()
 	}
-	if c.headerFunc != nil {
-		c.headerFunc(w.Header(), *d)
-	}
+	h.setFamilies(c.headers, d, decidedAt)
 }
 
 // limitHeaders writes the headers that describe one decision.

@@ -126,7 +126,8 @@ func TestAHandlerCanWriteTheMiddlewaresHeaders(t *testing.T) {
 
 		got := http.Header{}
 		all.Write(got, Decision{Allowed: true})
-		equal(t, "with no limit", len(got), 0)
+		all.Write(got, Decision{})
+		equal(t, "with no limit, and after an error", len(got), 0)
 	})
 }
 
@@ -144,4 +145,20 @@ func TestHeadersInAFormatOfTheUsersOwn(t *testing.T) {
 		both := serve(beside(okHandler), request(alice)).Header()
 		equal(t, "beside a family", both.Get("X-Ratelimit-Reset")+" "+both.Get("X-Ratelimit-Limit"), "2000-01-01T00:01:00Z 1")
 	})
+}
+
+func TestStackedHeaderFuncsShowTheTightestLimit(t *testing.T) {
+	layer := func(policy Policy) func(http.Handler) http.Handler {
+		return ratelimit.Middleware(ratelimit.InMemory(policy), ratelimit.WithHeaderFunc(func(h http.Header, d Decision) {
+			h.Set("Left", fmt.Sprint(d.Remaining))
+		}))
+	}
+	two, hundred := ratelimit.PerHour(2), ratelimit.PerHour(100)
+	for _, c := range []struct {
+		outer, inner Policy
+		left         string
+	}{{two, hundred, "1"}, {hundred, two, "1"}, {hundred, ratelimit.Deny(), "0"}} {
+		w := serve(layer(c.outer)(layer(c.inner)(okHandler)), request(alice))
+		equal(t, fmt.Sprint(c.outer, " around ", c.inner), w.Header().Get("Left"), c.left)
+	}
 }

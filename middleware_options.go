@@ -93,16 +93,6 @@ func WithHeaders(headers Headers) Option {
 	})
 }
 
-// WithHeaderFunc describes the limit in a format of your own. It is called for each request,
-// allowed or refused, whose Decision has a Limit. It takes the place of the default headers,
-// and runs after any that [WithHeaders] asks for. A refusal has Retry-After in any case.
-func WithHeaderFunc(describe func(http.Header, Decision)) Option {
-	return option("WithHeaderFunc", forRateLimit, func(c *config) {
-		mustNotBeNil("WithHeaderFunc", "function", describe)
-		c.headerFunc = describe
-	})
-}
-
 // WithRefusalHandler answers refused requests in place of [Refuse]. Retry-After,
 // Cache-Control and the limit's headers are already set; the handler writes the status
 // and body.

@@ -38,7 +38,7 @@ func (c *config) refuse(w http.ResponseWriter, r *http.Request, d *Decision, dec
 	}
 	var h limitHeaders
 	h.describeRefusal(responseHeader, families, d, decidedAt)
-	if c.headerFunc != nil && d.Limit > 0 {
+	if c.headerFunc != nil {
 		c.headerFunc(responseHeader, *d)
 	}
 

@@ -41,7 +41,7 @@ func (p Policy) String() string {
 
 	text := p.formatLimit()
 	if p.counts() {
-		text += p.alignment.format()
+		text += p.formatAlignment()
 	}
 	if p.Cost > 0 {
 		text += " cost " + strconv.Itoa(p.Cost)
@@ -92,8 +92,8 @@ func formatMonths(months int) string {
 	}
 }
 
-// format prints the settings that say where windows begin, each after a space.
-func (a *alignment) format() string {
+// formatAlignment prints the settings that say where windows begin, each after a space.
+func (a *alignment) formatAlignment() string {
 	switch {
 	case a.fromFirstRequest:
 		return " from first request"
