@@ -101,9 +101,13 @@ func (op *Op) spend(tokens int64) {
 	}
 }
 
+// lockIfExhausted never extends a lockout. It does extend a block, which would otherwise spare
+// the key a longer lockout.
 func (op *Op) lockIfExhausted() {
-	if op.State.LockedUntil == 0 && op.exhausted() {
-		op.State.LockedUntil = op.Now + int64(op.Rule.Lockout)
+	state := op.State.meter()
+	mayLock := state.LockedUntil == 0 || state.IsBlocked(op.Now)
+	if mayLock && op.exhausted() {
+		state.LockedUntil = max(state.LockedUntil, op.Now+int64(op.Rule.Lockout))
 	}
 }
 

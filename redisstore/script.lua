@@ -360,7 +360,10 @@ local function load_moves()
       s.time = now + rule.period - floor(head_start / tokens)
       s.extra = tokens
     elseif rule.algorithm == FIRST_REQUEST then
-      s.time = s.time - (now - earliest_written(old)) % rule.period
+      local lends_its_start = old.algorithm == FIRST_REQUEST or old.algorithm == FIXED and old.period == rule.period
+      if lends_its_start then
+        s.time = s.time - (now - earliest_written(old)) % rule.period
+      end
       s.spent = tokens
     else
       s.spent = tokens
@@ -479,7 +482,7 @@ local function exhausted(op)
   return op.used + min(op.request_cost, op.rule.cost) > op.rule.limit
 end
 
--- spend charges the op's state, and starts a lockout if that leaves no room.
+-- spend charges the op's state, and starts a lockout if that leaves no room. That may extend a block.
 local function spend(op, tokens)
   if op.rule.uncounted then
     return
@@ -488,8 +491,8 @@ local function spend(op, tokens)
   s.spent = s.spent + tokens
   s.changed = true
   op.used = op.used + tokens
-  if op.rule.lockout > 0 and s.lock == 0 and exhausted(op) then
-    s.lock = now + op.rule.lockout
+  if op.rule.lockout > 0 and (s.lock == 0 or s.blocked) and exhausted(op) then
+    s.lock = max(s.lock, now + op.rule.lockout)
   end
 end
 

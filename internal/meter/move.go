@@ -117,14 +117,24 @@ func (s *State) movedTo(target Target, now int64) (moved State, tokens int64) {
 		moved.Time = now + scale.Period - usage.headStart(usage.tokens, scale.Period)
 		moved.Counts = packCounts(Sliding, 0, usage.tokens)
 	case FirstRequest:
-		// Windows are counted from when the usage began. One that started now would be put
-		// off by each move, and a key that keeps moving would never see it end.
-		moved.Time -= (now - s.earliestWritten()) % scale.Period
+		if s.lendsItsStartTo(scale) {
+			moved.Time -= (now - s.earliestWritten()) % scale.Period
+		}
 		moved.Add(usage.tokens)
 	default:
 		moved.Add(usage.tokens)
 	}
 	return moved, usage.tokens
+}
+
+// lendsItsStartTo reports whether a FirstRequest scale counts its windows from the start of the
+// state's. Then a key that keeps moving between the two still sees them end.
+//
+// Any other window may have begun long before its first request, and counting from there would
+// end the new one early, again and again. So the move is taken for the first request.
+func (s *State) lendsItsStartTo(scale Scale) bool {
+	algorithm := s.algorithm()
+	return algorithm == FirstRequest || algorithm == Fixed && s.period() == scale.Period
 }
 
 // An exactUsage is some whole tokens, less the part of one that has come back.
