@@ -8,7 +8,10 @@ import (
 	"github.com/ratelimit/ratelimit"
 )
 
-const day = 24 * time.Hour
+const (
+	day  = 24 * time.Hour
+	week = 7 * day
+)
 
 // These short names keep each step of a scenario on one line.
 type (
@@ -65,6 +68,14 @@ func eachAlgorithm(n int) policies {
 	}
 }
 
+// eachWayOfCounting is eachAlgorithm, with the windows that only format version 2 can hold.
+func eachWayOfCounting(n int) policies {
+	set := eachAlgorithm(n)
+	set["calendar"] = ratelimit.Yearly(n).In(paris)
+	set["first request"] = ratelimit.FixedWindow(n, day).FromFirstRequest()
+	return set
+}
+
 func (f *fixture) allow(checks ...check) ratelimit.Decision {
 	f.Helper()
 	d, err := f.limiter.Allow(f.Context(), checks...)
@@ -100,6 +111,23 @@ func (f *fixture) remaining(c check) int {
 func (f *fixture) reset(checks ...check) {
 	f.Helper()
 	f.must(f.limiter.Reset(f.Context(), checks...))
+}
+
+func (f *fixture) usage(checks ...check) []ratelimit.Usage {
+	f.Helper()
+	usages, err := f.limiter.Usage(f.Context(), checks...)
+	f.must(err)
+	return usages
+}
+
+func (f *fixture) charge(checks ...check) {
+	f.Helper()
+	f.must(f.limiter.Charge(f.Context(), checks...))
+}
+
+func (f *fixture) block(d time.Duration, checks ...check) {
+	f.Helper()
+	f.must(f.limiter.Block(f.Context(), d, checks...))
 }
 
 func (f *fixture) reserve(checks ...check) *ratelimit.Reservation {

@@ -9,43 +9,9 @@ import (
 )
 
 // The model says what a store must decide. It is slow and plain, and shares nothing
-// with package driver, so that a mistake there is not repeated here: a bucket's level
-// is an exact fraction, a window's count is kept for good, and waits are found by
-// search. All of its times are in UTC.
-
-// A limit is a policy as the model sees it.
-type limit struct {
-	ratelimit.Policy
-
-	// A bucket regains refillTokens in each refillPeriod. This is Rate as an exact fraction.
-	refillTokens int64
-	refillPeriod time.Duration
-}
-
-func (l limit) isBucket() bool {
-	return l.Algorithm == ratelimit.AlgorithmBucket
-}
-
-// isFixedWindow includes months, which are fixed windows of uneven length.
-func (l limit) isFixedWindow() bool {
-	return l.Algorithm == ratelimit.AlgorithmFixed || l.Algorithm == ratelimit.AlgorithmMonthly
-}
-
-// windowEnd returns the end of the window that contains the given time.
-func (l limit) windowEnd(at time.Time) time.Time {
-	if l.Algorithm == ratelimit.AlgorithmMonthly {
-		return time.Date(at.Year(), at.Month()+1, 1, 0, 0, 0, 0, time.UTC)
-	}
-	period := int64(l.Period)
-	windowsSinceEpoch := at.UnixNano() / period
-	return time.Unix(0, (windowsSinceEpoch+1)*period).UTC()
-}
-
-// refillIn returns the tokens that a bucket regains in d.
-func (l limit) refillIn(d time.Duration) *big.Rat {
-	periods := big.NewRat(int64(d), int64(l.refillPeriod))
-	return product(whole(l.refillTokens), periods)
-}
+// with package driver or its calendars, so that a mistake there is not repeated here: a
+// bucket's level is an exact fraction, and waits and local midnights are found by search.
+// All of its times are in UTC.
 
 // A ledger is the model of one key's usage of one policy.
 type ledger struct {
@@ -56,12 +22,17 @@ type ledger struct {
 	level *big.Rat
 	since time.Time
 
-	// counts has the tokens spent in each window, by the window's end.
+	// A fixed window has spent tokens in use until the time ends.
+	spent int64
+	ends  time.Time
+
+	// counts has the tokens spent in each sliding window, by the window's end.
 	counts map[time.Time]int64
 	// shift is how much later than the limit's own the windows end, after a move.
 	shift time.Duration
 
-	lockedUntil time.Time
+	lockedUntil  time.Time // by a lockout or a block
+	blockedUntil time.Time
 }
 
 func newLedger(l limit) *ledger {
@@ -75,6 +46,9 @@ func (g *ledger) clone() *ledger {
 }
 
 func (g *ledger) windowEnd(at time.Time) time.Time {
+	if g.spent > 0 && at.Before(g.ends) {
+		return g.ends
+	}
 	return g.limit.windowEnd(at.Add(-g.shift)).Add(g.shift)
 }
 
@@ -97,14 +71,18 @@ func (g *ledger) exactUsage(at time.Time) *big.Rat {
 		return sum(current, product(previous, shareLeft))
 
 	default:
-		return whole(g.counts[g.windowEnd(at)])
+		if at.Before(g.ends) {
+			return whole(g.spent)
+		}
+		return whole(0)
 	}
 }
 
 // used returns the tokens in use. In a bucket, a token that has only partly come back is
 // still in use. A sliding window's own rule rounds to the nearest, and a tie goes to the client.
 func (g *ledger) used(at time.Time) int64 {
-	if g.limit.Algorithm == ratelimit.AlgorithmSliding && g.limit.countsLike(g.rule) {
+	byItsOwnRule := !g.rule.counts() || g.limit.countsLike(g.rule)
+	if g.limit.Algorithm == ratelimit.AlgorithmSliding && byItsOwnRule {
 		return roundUp(difference(g.exactUsage(at), big.NewRat(1, 2)))
 	}
 	return roundUp(g.exactUsage(at))
@@ -112,6 +90,18 @@ func (g *ledger) used(at time.Time) int64 {
 
 func (g *ledger) locked(at time.Time) bool {
 	return g.lockedUntil.After(at)
+}
+
+func (g *ledger) blocked(at time.Time) bool {
+	return g.blockedUntil.After(at)
+}
+
+// block locks the key until at least that time. A lockout that is running becomes part of it.
+func (g *ledger) block(until time.Time) {
+	if until.After(g.lockedUntil) {
+		g.lockedUntil = until
+	}
+	g.blockedUntil = g.lockedUntil
 }
 
 // idle reports whether the key is as good as new.
@@ -127,6 +117,9 @@ func (g *ledger) remaining(at time.Time) int64 {
 }
 
 func (g *ledger) fits(cost int, at time.Time) bool {
+	if !g.rule.counts() {
+		return !g.blocked(at)
+	}
 	return g.remaining(at) >= int64(cost)
 }
 
@@ -135,6 +128,12 @@ func (g *ledger) add(tokens int64, now time.Time) {
 	if g.limit.isBucket() {
 		g.level = sum(g.exactUsage(now), whole(tokens))
 		g.since = now
+		return
+	}
+	if g.limit.isFixedWindow() {
+		inUse := g.used(now)
+		g.ends = g.windowEnd(now)
+		g.spent = inUse + tokens
 		return
 	}
 	if g.exactUsage(now).Sign() == 0 {

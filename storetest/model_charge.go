@@ -1,10 +1,6 @@
 package storetest
 
-import (
-	"time"
-
-	"github.com/ratelimit/ratelimit"
-)
+import "time"
 
 // A charge is what the model remembers of a check that was paid for, so that its
 // cost can be settled later.
@@ -34,10 +30,15 @@ func (g *ledger) countsUntil(now time.Time) time.Time {
 }
 
 // spend adds tokens on behalf of a charge, and starts a lockout if they exhaust the
-// key. A lockout that has already started is not extended.
+// key. A lockout that has already started is not extended, but a block doesn't hide a new one.
 func (g *ledger) spend(c charge, tokens int64, now time.Time) {
 	g.add(tokens, now)
-	if c.limit.Lockout > 0 && g.exhausted(c, now) && !g.locked(now) {
+	if c.limit.Lockout == 0 || !g.exhausted(c, now) {
+		return
+	}
+	if g.blocked(now) {
+		g.block(now.Add(c.limit.Lockout))
+	} else if !g.locked(now) {
 		g.lockedUntil = now.Add(c.limit.Lockout)
 	}
 }
@@ -50,9 +51,8 @@ func (g *ledger) exhausted(c charge, now time.Time) bool {
 	return g.used(now)+int64(cheaperCost) > int64(c.limit.Burst)
 }
 
-// settle changes the cost of an earlier charge to finalCost.
-func (g *ledger) settle(c charge, finalCost int, now time.Time) {
-	extra := int64(finalCost - c.check.Cost)
+// correct adds extra tokens to a charge, or refunds them if they are negative.
+func (g *ledger) correct(c charge, extra int64, now time.Time) {
 	if extra == 0 {
 		return
 	}
@@ -77,7 +77,7 @@ func (g *ledger) refund(c charge, tokens int64, now time.Time) {
 	// A lockout ends if the key has room again, provided that this refund freed
 	// something or this charge started the lockout.
 	mayUnlock := credit > 0 || g.lockedUntil.Equal(c.lockedUntil)
-	if mayUnlock && !g.exhausted(c, now) {
+	if mayUnlock && !g.blocked(now) && !g.exhausted(c, now) {
 		g.lockedUntil = time.Time{}
 	}
 }
@@ -96,16 +96,13 @@ func (c charge) stillCounting(tokens int64, now time.Time) int64 {
 
 // remove takes up to that many tokens out of use, the latest first, and returns how many.
 func (g *ledger) remove(tokens int64, now time.Time) int64 {
-	if g.limit.isBucket() {
+	if g.limit.isBucket() || g.limit.isFixedWindow() {
 		removed := min(tokens, g.used(now))
 		g.add(-removed, now)
 		return removed
 	}
 
-	windows := []time.Time{g.windowEnd(now)}
-	if g.limit.Algorithm == ratelimit.AlgorithmSliding {
-		windows = append(windows, windows[0].Add(-g.limit.Period))
-	}
+	windows := []time.Time{g.windowEnd(now), g.windowEnd(now).Add(-g.limit.Period)}
 	var removed int64
 	for _, end := range windows {
 		n := min(tokens-removed, g.counts[end])

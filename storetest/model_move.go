@@ -11,7 +11,9 @@ import (
 
 // countsLike reports whether usage drains alike under two limits.
 func (l limit) countsLike(other limit) bool {
-	return l.Algorithm == other.Algorithm && l.Rate == other.Rate && l.Period == other.Period
+	samePace := l.Rate == other.Rate && l.Period == other.Period && l.Months == other.Months
+	sameEdges := l.zone == other.zone && l.start.Equal(other.start) && l.beginsWithARequest == other.beginsWithARequest
+	return l.Algorithm == other.Algorithm && samePace && sameEdges
 }
 
 // meeting returns the ledger as a request finds it under the limit l, and leaves g alone.
@@ -19,7 +21,7 @@ func (l limit) countsLike(other limit) bool {
 func (g *ledger) meeting(l limit, cost int, now time.Time) *ledger {
 	stayed := g.clone()
 	stayed.rule = l
-	if g.limit.countsLike(l) || !l.isBucket() && g.isAbove(l, now) {
+	if !l.counts() || g.limit.countsLike(l) || !l.isBucket() && g.isAbove(l, now) {
 		return stayed
 	}
 
@@ -55,10 +57,11 @@ func (g *ledger) moveForDebt(l limit, now time.Time) {
 	}
 }
 
-// movedTo returns a ledger in which all of g's usage, and its lockout, are under l.
+// movedTo returns a ledger in which all of g's usage, and its lockout or block, are under l.
 func (g *ledger) movedTo(l limit, now time.Time) *ledger {
 	moved := newLedger(l)
 	moved.lockedUntil = g.lockedUntil
+	moved.blockedUntil = g.blockedUntil
 	tokens := roundUp(g.exactUsage(now))
 	if tokens == 0 {
 		return moved
@@ -79,7 +82,17 @@ func (g *ledger) movedTo(l limit, now time.Time) *ledger {
 	default:
 		moved.add(tokens, now)
 	}
+	if l.beginsWithARequest && g.limit.lendsItsStartTo(l) {
+		moved.ends = nextMultiple(g.ends.Add(-g.limit.Period), l.Period, now)
+	}
 	return moved
+}
+
+// lendsItsStartTo reports whether windows "from the first request" are counted from the start
+// of l's window, when usage moves to them. Otherwise the move is their first request.
+func (l limit) lendsItsStartTo(other limit) bool {
+	isPlainWindow := l.Algorithm == ratelimit.AlgorithmFixed && l.zone == nil
+	return l.beginsWithARequest || isPlainWindow && l.Period == other.Period
 }
 
 // wholeMicroseconds rounds a number of nanoseconds down.

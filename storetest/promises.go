@@ -20,59 +20,70 @@ const (
 
 // A pairRule is one rule of a pair.
 type pairRule struct {
-	plan   string
-	policy ratelimit.Policy
-	period time.Duration // in which it grants its limit
+	limit
+	plan   string        // empty if its checks carry it as an override
+	period time.Duration // in which it grants its limit, at the longest
 }
 
 func randomPairRule(random *rand.Rand, plan string) pairRule {
-	limit := pick(random, 1, 3, 5, 10, 20)
-	rule := pairRule{plan: plan, period: pick(random, time.Second, 7*time.Second, time.Minute, time.Hour)}
-	switch random.IntN(7) {
-	case 0, 1:
-		rule.policy = ratelimit.Per(limit, rule.period)
-	case 2, 3:
-		rule.policy = ratelimit.SlidingWindow(limit, rule.period)
-	case 4, 5:
-		rule.policy = ratelimit.FixedWindow(limit, rule.period)
-	default:
-		rule.policy = ratelimit.Monthly(limit)
-		rule.period = 31 * day
+	count := pick(random, 1, 3, 5, 10, 20)
+	rule := pairRule{
+		plan:   pick(random, plan, ""),
+		period: pick(random, time.Second, 7*time.Second, 10*time.Second, time.Minute, time.Hour),
 	}
-	rule.policy.Lockout = pick(random, 0, 0, 0, time.Second, 5*time.Minute)
+	switch random.IntN(8) {
+	case 0, 1:
+		rule.Policy = ratelimit.Per(count, rule.period)
+	case 2, 3:
+		rule.Policy = ratelimit.SlidingWindow(count, rule.period)
+	case 4, 5, 6:
+		rule.limit = randomFixedWindow(random, count, rule.period)
+		rule.period = rule.Period
+	default:
+		rule.limit = randomMonths(random, count)
+		rule.period = time.Duration(max(1, rule.Months)) * 31 * day
+	}
+	if rule.zone != nil && rule.period > time.Hour {
+		rule.period += time.Hour // The clocks may go back.
+	}
+	rule.Lockout = pick(random, 0, 0, 0, time.Second, 5*time.Minute)
 	return rule
 }
 
+// hasEdges reports whether the rule's windows end at times that no request has a say in.
 func (r pairRule) hasEdges() bool {
-	return limit{Policy: r.policy}.isFixedWindow()
+	return r.isFixedWindow() && !r.beginsWithARequest
 }
 
 // timeToFree returns the longest that the rule alone holds on to a key. What is spent in
 // a sliding window counts until the end of the next.
 func (r pairRule) timeToFree() time.Duration {
 	refill := r.period
-	if r.policy.Algorithm == ratelimit.AlgorithmSliding {
+	if r.Algorithm == ratelimit.AlgorithmSliding {
 		refill *= 2
 	}
-	return max(refill, r.policy.Lockout)
+	return max(refill, r.Lockout)
 }
 
 // A pair is two rules on one key, and the times of its requests.
 type pair struct {
 	*fixture
-	random     *rand.Rand
-	key        string
-	rules      [2]pairRule
-	runsSentAt []time.Time
-	admitted   []time.Time
+	random   *rand.Rand
+	key      string
+	rules    [2]pairRule
+	admitted []time.Time
+	// freedAtEdge has the tokens that each edge of a window can give back. Only an edge that
+	// follows a request can free anything.
+	freedAtEdge  map[time.Time]int
+	blockedUntil time.Time
 }
 
 func runPairs(f *fixture, seed uint64) {
 	random := rand.New(rand.NewPCG(seed, 1))
 	for i := range pairsPerSeed {
-		p := &pair{fixture: f, random: random, key: strconv.Itoa(i)}
+		p := &pair{fixture: f, random: random, key: strconv.Itoa(i), freedAtEdge: map[time.Time]int{}}
 		p.rules = [2]pairRule{randomPairRule(random, "a"), randomPairRule(random, "b")}
-		f.use(policies{"default.a": p.rules[0].policy, "default.b": p.rules[1].policy})
+		f.use(policies{"default": ratelimit.PerSecond(1000), "default.a": p.rules[0].Policy, "default.b": p.rules[1].Policy})
 
 		p.sendRandomRequests()
 		p.wantNothingForgiven()
@@ -80,10 +91,56 @@ func runPairs(f *fixture, seed uint64) {
 	}
 }
 
+func (p *pair) checkUnder(rule pairRule) check {
+	if rule.plan == "" {
+		return check{Key: p.key, Override: &rule.Policy}
+	}
+	return check{Key: p.key, Plan: rule.plan}
+}
+
 // request makes one request under a rule.
 func (p *pair) request(rule pairRule) {
-	if p.allow(check{Plan: rule.plan, Key: p.key}).Allowed {
-		p.admitted = append(p.admitted, p.now())
+	if p.allow(p.checkUnder(rule)).Allowed {
+		p.admit()
+	}
+}
+
+// requestAndPayLater is request for a caller who looks first, and records the work when it is done.
+func (p *pair) requestAndPayLater(rule pairRule) {
+	if p.peek(p.checkUnder(rule)).Allowed {
+		p.charge(p.checkUnder(rule))
+		p.admit()
+	}
+}
+
+func (p *pair) admit() {
+	p.admitted = append(p.admitted, p.now())
+	if p.now().Before(p.blockedUntil) {
+		p.Errorf("admitted at %v, though blocked until %v, under\n%v", p.now(), p.blockedUntil, p.limiter.Policies())
+	}
+}
+
+// blockBriefly blocks the key for no longer than the rule would hold it.
+func (p *pair) blockBriefly(rule pairRule) {
+	d := rule.period / pick[time.Duration](p.random, 1, 10)
+	p.block(d, p.checkUnder(rule))
+	if until := p.now().Add(d); until.After(p.blockedUntil) {
+		p.blockedUntil = until
+	}
+}
+
+// noteEdges notes where each rule's current window ends.
+func (p *pair) noteEdges() {
+	for i, rule := range p.rules {
+		if !rule.hasEdges() {
+			continue
+		}
+		tokens := rule.Burst
+		if other := p.rules[1-i]; other.beginsWithARequest && rule.lendsItsStartTo(other.limit) {
+			tokens = max(tokens, other.Burst) // The two windows can end together.
+		}
+		edge := rule.windowEnd(p.now())
+		p.freedAtEdge[edge] = max(p.freedAtEdge[edge], tokens)
 	}
 }
 
@@ -92,7 +149,13 @@ func (p *pair) request(rule pairRule) {
 func (p *pair) sendRandomRequests() {
 	for sent := 0; sent < callsPerPair; {
 		rule := pick(p.random, p.rules[:]...)
-		p.runsSentAt = append(p.runsSentAt, p.now())
+		p.noteEdges()
+		switch p.random.IntN(40) {
+		case 0:
+			p.blockBriefly(rule)
+		case 1, 2, 3, 4:
+			p.requestAndPayLater(rule)
+		}
 		for range pick(p.random, 1, 1, 1, 5, 20) {
 			p.request(rule)
 			sent++
@@ -116,32 +179,29 @@ func (p *pair) wantNothingForgiven() {
 }
 
 // mostAdmitted is the largest limit, renewed at the fastest pace. A fixed window has no
-// pace: it gives its limit back at each edge, even to a key that came just before it.
+// pace: it gives its limit back at each edge, even to a key that came just before it. One that
+// begins with a request has a pace, but its first edge can come at any time.
 func (p *pair) mostAdmitted(from, to time.Time) float64 {
-	var largest, atFastestPace, rounding float64
-	freedAtEdge := map[time.Time]float64{}
+	var largest, atFastestPace, atFirstEdge, rounding float64
 	for _, rule := range p.rules {
-		tokens := float64(rule.policy.Burst)
+		tokens := float64(rule.Burst)
 		largest = max(largest, tokens)
-		if rule.policy.Algorithm == ratelimit.AlgorithmSliding {
+		if rule.Algorithm == ratelimit.AlgorithmSliding {
 			rounding = 0.5 // It admits a request up to half a token early.
+		}
+		if rule.beginsWithARequest {
+			atFirstEdge = max(atFirstEdge, tokens)
 		}
 		if !rule.hasEdges() {
 			atFastestPace = max(atFastestPace, tokens*float64(to.Sub(from))/float64(rule.period))
-			continue
-		}
-		// Only the edge that follows a request can free anything.
-		for _, at := range p.runsSentAt {
-			edge := limit{Policy: rule.policy}.windowEnd(at)
-			if edge.After(from) && !edge.After(to) {
-				freedAtEdge[edge] = max(freedAtEdge[edge], tokens)
-			}
 		}
 	}
 
-	most := largest + atFastestPace + rounding
-	for _, tokens := range freedAtEdge {
-		most += tokens
+	most := largest + atFastestPace + atFirstEdge + rounding
+	for edge, tokens := range p.freedAtEdge {
+		if edge.After(from) && !edge.After(to) {
+			most += float64(tokens)
+		}
 	}
 	return most + 1e-9
 }
@@ -151,7 +211,7 @@ func (p *pair) mostAdmitted(from, to time.Time) float64 {
 // as long, it is as good as new.
 func (p *pair) wantNobodyStuck() {
 	for _, rule := range p.rules {
-		for range rule.policy.Burst {
+		for range rule.Burst {
 			p.request(rule)
 		}
 	}
@@ -169,9 +229,9 @@ func (p *pair) wantNobodyStuck() {
 
 	p.sleep(longest)
 	for _, rule := range p.rules {
-		d := p.peek(check{Plan: rule.plan, Key: p.key})
-		if d.Remaining != d.Limit {
-			p.Errorf("after %v alone, %+v under\n%v", longest, d, p.limiter.Policies())
+		u := p.usage(p.checkUnder(rule))[0]
+		if u.Used != 0 || u.Remaining != rule.Burst {
+			p.Errorf("after %v alone, %+v under\n%v", longest, u, p.limiter.Policies())
 		}
 	}
 }

@@ -7,7 +7,7 @@ import (
 // These scenarios set the clock back, so only Run has them.
 
 func longStepBackCostsOneRefill(f *fixture) {
-	for _, text := range []string{"100/s", "100/s fixed", "100/s sliding"} {
+	for _, text := range []string{"100/s", "100/s fixed", "100/s sliding", "100/s fixed in +05:30", "100/s fixed from first request"} {
 		f.useText("default = " + text)
 		steady := check{Key: "steady " + text}
 		spent := check{Key: "spent " + text, Cost: 100}
@@ -42,10 +42,12 @@ func lockoutFollowsALongStepBack(f *fixture) {
 // shortStepsBackMintNothing is what two processes do whose clocks disagree.
 func shortStepsBackMintNothing(f *fixture) {
 	for text, step := range map[string]time.Duration{
-		"10/minute":         time.Minute,
-		"10/minute fixed":   time.Minute,
-		"10/minute sliding": time.Minute,
-		"10/10ms":           time.Second,
+		"10/minute":                          time.Minute,
+		"10/minute fixed":                    time.Minute,
+		"10/minute sliding":                  time.Minute,
+		"10/minute fixed in +05:30":          time.Minute,
+		"10/minute fixed from first request": time.Minute,
+		"10/10ms":                            time.Second,
 	} {
 		f.useText("default = " + text)
 		c := check{Key: text}

@@ -6,6 +6,7 @@
 // does the same things to the store and to a slow, plain model, and compares
 // every decision. A random pair puts two rules on one key, and checks that nothing
 // is forgiven and nobody is stuck. All are seeded, so a failure can be repeated.
+// None needs zone files.
 package storetest
 
 import (
@@ -95,6 +96,23 @@ var scenarios = []test{
 	{name: "a sliding window has no edge to burst across", run: slidingWindowHasNoEdge},
 	{name: "a sliding window sustains its limit", run: slidingWindowSustainsItsLimit},
 	{name: "months follow the calendar", run: monthsFollowTheCalendar},
+
+	{name: "days turn at local midnight", run: daysTurnAtLocalMidnight},
+	{name: "hours and parts of a day follow a zone", run: partsOfADayFollowAZone},
+	{name: "weeks, months and years follow a zone", run: longWindowsFollowAZone},
+	{name: "windows run from a start, and before it", run: windowsRunFromAStart},
+	{name: "a window begins with the first request", run: windowBeginsWithTheFirstRequest},
+	{name: "a move to windows from the first request ends none early", run: moveToFirstRequestEndsNothingEarly},
+	{name: "a fixed window and one from the first request turn together", run: fixedAndFirstRequestTurnTogether},
+
+	{name: "raising, lowering and raising an override gains nothing", run: changingAnOverrideGainsNothing},
+	{name: "a denial stores nothing", run: denialStoresNothing},
+	{name: "usage above a smaller plan shows in full", run: usageAboveAPlanShowsInFull},
+	{name: "Charge records work above the limit", run: chargeRecordsAboveTheLimit},
+
+	{name: "a block ends on time, and keeps what was spent", run: blockEndsOnTime},
+	{name: "only Reset ends a block early", run: onlyResetEndsABlock},
+	{name: "a block and a lockout last for the longer of the two", run: blockMeetsALockout},
 
 	{name: "keys are any bytes, and policies are apart", run: keysAreAnyBytes},
 	{name: "all or nothing", run: allOrNothing},
