@@ -22,8 +22,8 @@ bench: servers
 	go run ./e2e/bench $(BENCHFLAGS)
 
 FUZZTIME ?= 1m
-fuzz:
-	@set -e; for package in . ./driver ./admin ./internal/clientip ./redisstore; do \
+fuzz: servers
+	@set -e; for package in . ./driver ./admin ./internal/calendar ./internal/clientip ./redisstore; do \
 		for target in $$(go test $$package -list '^Fuzz' | grep '^Fuzz'); do \
 			echo $$target; go test $$package -run '^$$' -fuzz "^$$target\$$" -fuzztime $(FUZZTIME); \
 		done; \

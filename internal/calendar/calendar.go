@@ -75,9 +75,11 @@ func (c *Calendar) spanMicros(at int64) (start, end int64) {
 	n := edges.lastBy(wallOf(at, c.Zone))
 	start = firstReaches(edges.nth(n), c.Zone)
 	end = firstReaches(edges.nth(n+1), c.Zone)
-	// When the clocks go back, they show a time before an edge that has been passed.
-	if at >= end {
-		return end, firstReaches(edges.nth(n+2), c.Zone)
+	// When the clocks go back, they show a time before edges that have been passed.
+	for at >= end {
+		n++
+		start = end
+		end = firstReaches(edges.nth(n+1), c.Zone)
 	}
 	return start, end
 }
