@@ -18,15 +18,40 @@ var sampleRules = []*driver.Rule{
 	{Algorithm: driver.Fixed, Limit: 7, Cost: 1, Period: time.Minute},
 	{Algorithm: driver.Sliding, Limit: 7, Cost: 1, Period: time.Minute},
 	{Algorithm: driver.Monthly, Limit: 7, Cost: 1},
+	{Algorithm: driver.FirstRequest, Limit: 7, Cost: 1, Period: time.Minute},
+	{Algorithm: driver.OnCalendar, Limit: 7, Cost: 1, Tokens: 5, Period: 26 * time.Hour, Calendar: &driver.Calendar{Zone: time.UTC, Period: 24 * time.Hour}},
 }
 
-// sampleStates are what the first release left after all of each sample rule's tokens
+// sampleStates are what a release left after all of each sample rule's tokens
 // were taken at sampleTime. A store may hold these integers, so never change them.
 var sampleStates = []driver.State{
 	{Time: 1800000000123456789, Shape: 0x30000001c9c3807, Counts: 0x700000000007, LockedUntil: 1800003600123456789},
 	{Time: 1800000060000000000, Shape: 0x4000000003938700, Counts: 0x7, LockedUntil: 0},
 	{Time: 1800000060000000000, Shape: 0x8000000003938700, Counts: 0x7, LockedUntil: 0},
 	{Time: 1801440000000000000, Shape: 0xc000000000000000, Counts: 0x7, LockedUntil: 0},
+	{Time: 1800000060123456789, Shape: 0x4040000003938700, Counts: 0x7, LockedUntil: 0},
+	{Time: 1800057600000000000, Shape: 0x3400000000b6d05, Counts: 0x7, LockedUntil: 0},
+}
+
+// blockedState is the second of those, after a block of an hour.
+var blockedState = driver.State{Time: 1800000060000000000, Shape: 0x4080000003938700, Counts: 0x7, LockedUntil: 1800003600123456789}
+
+func TestAStateIsInVersion2OnlyWhileItIsBlocked(t *testing.T) {
+	ops := []driver.Op{{Rule: sampleRules[1], Cost: 1, State: sampleStates[1], BlockFor: time.Hour}}
+	wantVersion := func(want byte) {
+		t.Helper()
+		if stored, _ := ops[0].State.MarshalBinary(); stored[0] != want {
+			t.Errorf("%+v is stored as %x, want version %d", ops[0].State, stored, want)
+		}
+	}
+
+	driver.Apply(driver.Block, ops, sampleTime)
+	if ops[0].State != blockedState {
+		t.Errorf("got %+v, want %+v", ops[0].State, blockedState)
+	}
+	wantVersion(2)
+	driver.Apply(driver.Take, ops, blockedState.LockedUntil)
+	wantVersion(1)
 }
 
 func TestTheFourIntegersKeepTheirMeaning(t *testing.T) {
@@ -40,7 +65,7 @@ func TestTheFourIntegersKeepTheirMeaning(t *testing.T) {
 }
 
 func TestEveryStateComesBackAsItWasSaved(t *testing.T) {
-	for _, want := range append([]driver.State{{}}, sampleStates...) {
+	for _, want := range append([]driver.State{{}, blockedState}, sampleStates...) {
 		stored, _ := want.MarshalBinary()
 		got := driver.State{Time: 1}
 		if err := got.UnmarshalBinary(stored); err != nil || got != want {
@@ -58,7 +83,7 @@ func TestEveryStateComesBackAsItWasSaved(t *testing.T) {
 }
 
 func FuzzUnmarshalBinary(f *testing.F) {
-	for _, state := range append([]driver.State{{}}, sampleStates...) {
+	for _, state := range append([]driver.State{{}, blockedState}, sampleStates...) {
 		stored, _ := state.MarshalBinary()
 		f.Add(stored)
 	}

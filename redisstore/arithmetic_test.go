@@ -6,9 +6,12 @@ import (
 	"math/rand/v2"
 	"testing"
 	"time"
+	_ "time/tzdata"
 
 	"github.com/ratelimit/ratelimit/driver"
+	"github.com/ratelimit/ratelimit/internal/calendar"
 	"github.com/ratelimit/ratelimit/internal/meter"
+	"github.com/ratelimit/ratelimit/internal/storefixture"
 	"github.com/ratelimit/ratelimit/internal/testserver"
 	"github.com/ratelimit/ratelimit/redisstore"
 )
@@ -19,7 +22,10 @@ func spread(random *rand.Rand, most float64) int64 {
 }
 
 func randomAlgorithm(random *rand.Rand) driver.Algorithm {
-	algorithms := []driver.Algorithm{driver.Bucket, driver.Bucket, driver.Fixed, driver.Sliding, driver.Sliding, driver.Monthly}
+	algorithms := []driver.Algorithm{
+		driver.Bucket, driver.Bucket, driver.Fixed, driver.Sliding, driver.Sliding, driver.Monthly,
+		driver.OnCalendar, driver.OnCalendar, driver.FirstRequest,
+	}
 	return algorithms[random.IntN(len(algorithms))]
 }
 
@@ -30,10 +36,33 @@ func randomRule(random *rand.Rand, algorithm driver.Algorithm) *driver.Rule {
 	case driver.Bucket:
 		r.Limit = spread(random, meter.MaxLimit)
 		r.Tokens, r.Period = meter.Fraction(float64(r.Limit) / 3e9 * float64(spread(random, 2e9)))
-	case driver.Fixed, driver.Sliding:
+	case driver.Fixed, driver.Sliding, driver.FirstRequest:
 		r.Period = time.Duration(spread(random, 1e14)) * time.Microsecond
+	case driver.OnCalendar:
+		c := randomCalendar(random)
+		r.Calendar = (*driver.Calendar)(c)
+		r.Tokens = meter.CalendarTag(c.Hash())
+		r.Period = c.Longest()
 	}
+	r.Uncounted = random.IntN(12) == 0
 	return &r
+}
+
+var lordHowe = must(time.LoadLocation("Australia/Lord_Howe"))
+
+func randomCalendar(random *rand.Rand) *calendar.Calendar {
+	c := &calendar.Calendar{Zone: lordHowe}
+	switch random.IntN(3) {
+	case 0:
+		c.Months = int(spread(random, 120))
+	case 1:
+		c.Period = 24 * time.Hour >> random.IntN(13)
+	default:
+		c.Period = time.Duration(spread(random, 1e14)) * time.Microsecond
+		c.HasStart = true
+		c.StartMicros = spread(random, 1e17) - spread(random, 1e16)
+	}
+	return c
 }
 
 // The suite's numbers are small. This holds the script's doubles to Go's integers at
@@ -67,6 +96,12 @@ func TestTheScriptStoresWhatGoComputes(t *testing.T) {
 					ops[0].LockUntil = now.Add(time.Duration(spread(random, 1e12)-1e6) * time.Microsecond).UnixNano()
 				}
 				charge = driver.Op{}
+			} else if random.IntN(10) == 0 {
+				action = driver.Adjust
+				ops[0].Cost = spread(random, meter.MaxLimit)
+			} else if random.IntN(15) == 0 {
+				action = driver.Block
+				ops[0].BlockFor = time.Duration(spread(random, 1e13)) * time.Microsecond
 			}
 			want := []driver.Op{ops[0]}
 			want[0].State = state
@@ -74,7 +109,7 @@ func TestTheScriptStoresWhatGoComputes(t *testing.T) {
 			if err := store.Do(t.Context(), action, ops); err != nil || ops[0].Fits != want[0].Fits {
 				t.Fatalf("seed %d, step %d: %v: got %+v, want %+v", seed, step, err, ops[0], want[0])
 			}
-			if action == driver.Take {
+			if action == driver.Take && !rule.Uncounted {
 				charge = ops[0]
 			}
 			if want[0].Changed {
@@ -84,12 +119,13 @@ func TestTheScriptStoresWhatGoComputes(t *testing.T) {
 				}
 			}
 
-			// See what the script stored.
-			peek := []driver.Op{{Rule: rule, Cost: 1}}
-			want = []driver.Op{{Rule: rule, Cost: 1, State: state}}
-			driver.Apply(driver.Peek, want, now.UnixNano())
-			if err := store.Do(t.Context(), driver.Peek, peek); err != nil || peek[0] != want[0] {
-				t.Fatalf("seed %d, step %d: %v: stored %+v, want %+v under %+v", seed, step, err, peek[0], want[0], *rule)
+			var wantStored []byte
+			if state != (driver.State{}) {
+				wantStored = must(state.MarshalBinary())
+			}
+			key := fmt.Sprintf("%d:{%s}:p", seed, storefixture.Digest(fmt.Sprint(seed, "\x00")))
+			if stored := client.Get(t.Context(), key).Val(); stored != string(wantStored) {
+				t.Fatalf("seed %d, step %d: %v stored %x, want %x under %+v", seed, step, action, stored, wantStored, *rule)
 			}
 		}
 	}

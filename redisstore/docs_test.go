@@ -62,7 +62,7 @@ func TestTheDocumentedACLIsEnough(t *testing.T) {
 			servers, client := start(t)
 			store := redisstore.New(closing(t, client), "my-service", patient)
 			rule := quota("q", 5)
-			for _, action := range []driver.Action{driver.Take, driver.Adjust, driver.Peek, driver.Reset} {
+			for _, action := range []driver.Action{driver.Take, driver.Adjust, driver.Peek, driver.Block, driver.Reset} {
 				ops := opsOn(rule, strings.Fields("a b c d e f g h")...)
 				is(t, action.String(), store.Do(t.Context(), action, ops), applied)
 			}

@@ -3,6 +3,7 @@ package redisstore_test
 import (
 	"encoding/hex"
 	"fmt"
+	"slices"
 	"testing"
 	"time"
 
@@ -31,13 +32,68 @@ func TestKeysExpireAndHideTheCallersKey(t *testing.T) {
 	equal(t, "another namespace", must(other.Peek(ctx, ratelimit.Check{Policy: "hour", Key: "s3cret"})).Remaining, 2)
 }
 
-func TestFormatVersion1(t *testing.T) {
+func TestAKeyExpiresWithItsWindowOrBlock(t *testing.T) {
 	client := newClient(t, testserver.Redis(t).Addr)
-	for _, c := range storefixture.Version1 {
+	ctx := t.Context()
+	const policies = `local = 5/week fixed in +05:30; billing = 5/month from 2027-03-31; year = 5/year
+		first = 5/hour fixed from first request; brief = 5/s; staff = 5/s; staff.free = unlimited; banned = deny`
+	l := newLimiter(policies, redisstore.New(client, "shop", patient))
+	wantExpiry := func(c ratelimit.Check, atLeast time.Duration) {
+		t.Helper()
+		before := must(l.Usage(ctx, c))[0].ResetAfter
+		ttl := must(client.PTTL(ctx, "shop:{"+storefixture.Digest("shop\x00"+c.Key)+"}:"+c.Policy).Result())
+		after := must(l.Usage(ctx, c))[0].ResetAfter
+		if ttl < max(after, atLeast) || ttl > before+time.Second {
+			t.Errorf("%+v lives %v, and resets after %v", c, ttl, before)
+		}
+	}
+
+	for _, name := range []string{"local", "billing", "year", "first"} {
+		allowed := ratelimit.Check{Policy: name, Key: "allowed"}
+		must(l.Allow(ctx, allowed))
+		wantExpiry(allowed, 0)
+
+		charged := ratelimit.Check{Policy: name, Key: "charged", Cost: 9}
+		equal(t, "Charge", l.Charge(ctx, charged), nil)
+		wantExpiry(charged, 0)
+
+		equal(t, "Block", l.Block(ctx, time.Millisecond, allowed), nil)
+		wantExpiry(allowed, 0)
+	}
+
+	for _, c := range []ratelimit.Check{{Policy: "local"}, {Policy: "brief"}, {Policy: "staff", Plan: "free"}, {Policy: "banned"}} {
+		equal(t, "Block", l.Block(ctx, time.Hour, c), nil)
+		wantExpiry(c, 59*time.Minute)
+	}
+
+	must(client.FlushAll(ctx).Result())
+	must(l.Allow(ctx, ratelimit.Check{Policy: "banned"}, ratelimit.Check{Policy: "year"}))
+	must(l.Allow(ctx, ratelimit.Check{Policy: "staff", Plan: "free"}))
+	equal(t, "keys after a denial and an unlimited plan", must(client.DBSize(ctx).Result()), 0)
+
+	equal(t, "Block", l.Block(ctx, 20*time.Millisecond, ratelimit.Check{Policy: "year"}), nil)
+	testserver.Eventually(t, 5*time.Second, "the key of a brief block goes", func() bool {
+		return len(client.Keys(ctx, "*").Val()) == 0
+	})
+}
+
+func TestFormatVersions1And2(t *testing.T) {
+	client := newClient(t, testserver.Redis(t).Addr)
+	for _, c := range slices.Concat(storefixture.Version1, storefixture.Version2) {
 		key := "fixture:{" + storefixture.Version1RedisDigest + "}:" + c.Policy
 		must(client.Set(t.Context(), key, must(hex.DecodeString(c.State)), time.Hour).Result())
 	}
-	storefixture.CheckVersion1(t, redisstore.New(client, "fixture", patient, redisstore.WithClock(storefixture.Clock)))
+	store := redisstore.New(client, "fixture", patient, redisstore.WithClock(storefixture.Clock))
+	storefixture.CheckVersion1(t, store)
+	storefixture.CheckVersion2(t, store)
+}
+
+func TestWhatIsWritten(t *testing.T) {
+	client := newClient(t, testserver.Redis(t).Addr)
+	store := redisstore.New(client, "app", patient, redisstore.WithClock(storefixture.Clock))
+	storefixture.CheckWrites(t, store, func() []byte {
+		return must(client.Get(t.Context(), "app:{"+storefixture.Digest("app\x00k")+"}:written").Bytes())
+	})
 }
 
 func TestUnreadableStateIsReportedAndLimited(t *testing.T) {

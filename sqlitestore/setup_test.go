@@ -2,6 +2,7 @@ package sqlitestore_test
 
 import (
 	"bytes"
+	"encoding/hex"
 	"os"
 	"path/filepath"
 	"strconv"
@@ -25,6 +26,29 @@ func TestFormatVersion1(t *testing.T) {
 		newStore(t, fresh)
 		const layout = "SELECT group_concat(sql) || (SELECT version FROM ratelimit_format) FROM sqlite_master"
 		equal(t, "the layout of a new file", ask(t, fresh, layout), ask(t, db, layout))
+	})
+}
+
+// The file's own layout is the same for states of both versions.
+func TestFormatVersion2(t *testing.T) {
+	onEachDriver(t, func(t *testing.T, f file) {
+		db := f.open(wal)
+		store := must(sqlitestore.New(t.Context(), db, "fixture", patient, stopped))
+		for _, c := range storefixture.Version2 {
+			id := must(hex.DecodeString(c.PostgresID))
+			state := must(hex.DecodeString(c.State))
+			must(db.Exec("INSERT INTO ratelimit_state VALUES (?, 'fixture', ?, ?, 1e12)", id, c.Policy, state))
+		}
+		storefixture.CheckVersion2(t, store)
+	})
+}
+
+func TestWhatIsWritten(t *testing.T) {
+	onEachDriver(t, func(t *testing.T, f file) {
+		db := f.open(wal)
+		storefixture.CheckWrites(t, newStore(t, db), func() []byte {
+			return must(hex.DecodeString(ask(t, db, "SELECT hex(state) FROM ratelimit_state")))
+		})
 	})
 }
 

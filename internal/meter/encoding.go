@@ -21,8 +21,8 @@ const (
 
 const (
 	maxSpanMicros = int64(MaxSpan / time.Microsecond)
-	// maxTimeMicros is the latest time that a float64 holds exactly.
-	maxTimeMicros = 1 << 53
+	// maxTimeMicros is the latest time that a float64 tells from the next.
+	maxTimeMicros = 1<<53 - 1
 )
 
 // A record is a State with each stored number apart.

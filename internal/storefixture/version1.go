@@ -15,16 +15,7 @@ const Version1RedisDigest = "f065eb3cd641921213fffa872e06cd1f"
 
 // Version1 is what format version 1 stored for that key. Every later release must
 // read it as it stands: add to it, but never change it.
-var Version1 = []struct {
-	Policy     string // the policy's name
-	Limit      string // the policy, as text
-	PostgresID string // the row's primary key, in hex
-	State      string // the stored value, in hex
-
-	// A Peek at the time of Clock must report these.
-	Remaining  int
-	ResetAfter time.Duration
-}{
+var Version1 = []Stored{
 	{
 		Policy:     "bucket",
 		Limit:      "7/minute",
@@ -70,19 +61,5 @@ var Version1 = []struct {
 // CheckVersion1 checks a store that holds Version1 and takes its time from Clock.
 func CheckVersion1(t *testing.T, store ratelimit.Store) {
 	t.Helper()
-	for _, stored := range Version1 {
-		limiter := newLimiter(t, stored.Policy+" = "+stored.Limit+" fail-closed", store)
-		check := ratelimit.Check{Policy: stored.Policy, Key: "user:7"}
-
-		d, err := limiter.Peek(t.Context(), check)
-		if err != nil || d.Remaining != stored.Remaining || d.ResetAfter != stored.ResetAfter {
-			t.Errorf("%s: got %+v, %v", stored.Policy, d, err)
-		}
-
-		_, _ = limiter.Allow(t.Context(), check) // The next Peek shows what it did.
-		d, err = limiter.Peek(t.Context(), check)
-		if err != nil || d.Remaining != max(0, stored.Remaining-1) {
-			t.Errorf("%s, after one more request: got %+v, %v", stored.Policy, d, err)
-		}
-	}
+	checkReads(t, store, Version1)
 }
