@@ -75,6 +75,18 @@ func (c *call) reserveRoom(n int) error {
 
 // resolve fills in a new call.
 func (c *call) resolve(finder policyFinder, checks []Check) error {
+	return c.resolveFor(spending, finder, checks)
+}
+
+// A purpose says whether a call applies its rules to its states.
+type purpose uint8
+
+const (
+	spending purpose = iota
+	reachingStates
+)
+
+func (c *call) resolveFor(purpose purpose, finder policyFinder, checks []Check) error {
 	if err := c.reserveRoom(len(checks)); err != nil {
 		return err
 	}
@@ -101,7 +113,7 @@ func (c *call) resolve(finder policyFinder, checks []Check) error {
 		if policy.counts() {
 			op.Cost += policy.costOf(check)
 		}
-		if policy.isOverride && c.hasRivalOverride(i) {
+		if policy.isOverride && purpose == spending && c.hasRivalOverride(i) {
 			return fmt.Errorf("%w: one key has two overrides of %q that count differently, and only one could apply; "+
 				"give each limit a policy of its own", ErrInvalidPolicy, policy.label)
 		}
@@ -129,7 +141,7 @@ func (c *call) hasRivalOverride(check int) bool {
 // resolveStates is resolve for a call that must reach the state of every check, such as what
 // a key spent before its plan became unlimited.
 func (c *call) resolveStates(finder policyFinder, checks []Check) error {
-	if err := c.resolve(finder, checks); err != nil {
+	if err := c.resolveFor(reachingStates, finder, checks); err != nil {
 		return err
 	}
 	for i, check := range c.checks {
