@@ -88,7 +88,8 @@ func TestABlockHoldsOnEveryPlanUntilItsEnd(t *testing.T) {
 		noError(t, r.Settle(t.Context(), "", 1))
 		for _, check := range []Check{{}, {Plan: "max"}, {Override: new(ratelimit.PerSecond(99))}} {
 			equal(t, "wait", peek(t, l, check).RetryAfter, time.Hour)
-			equal(t, "wait, as Usage has it", usageOf(t, l, check).RetryAfter, time.Hour)
+			usage := usageOf(t, l, check)
+			equal(t, "as Usage has it", usage.Blocked && usage.RetryAfter == time.Hour && usage.LockedFor == time.Hour, true)
 		}
 
 		onMax := ratelimit.WithChecks(func(*http.Request) []Check { return []Check{{Key: "k", Plan: "max"}} })

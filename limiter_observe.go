@@ -17,9 +17,10 @@ import (
 // An Event is one check's outcome. Logged with log/slog, it shows the key's
 // fingerprint and never the key.
 type Event struct {
-	Policy   string // the policy that applied, as "name" or "name.plan"
-	Plan     string // as the check gave it
-	Key      string // may be a secret
+	Policy   string  // the policy that applied, as "name" or "name.plan"
+	Plan     string  // as the check gave it
+	Key      string  // may be a secret
+	Override *Policy // as the check gave it; copy it to keep it
 	Result   Result
 	Degraded bool // the store had failed, so the policy's FailMode decided
 	// StoreLatency is the time that a shared store took. Of the checks that were
@@ -114,6 +115,7 @@ func (o *observers) notify(ctx context.Context, check *Check, policy *compiledPo
 		Policy:       policy.label,
 		Plan:         check.Plan,
 		Key:          check.Key,
+		Override:     check.Override,
 		Result:       resultOf(policy, op),
 		StoreLatency: route.latency,
 	}

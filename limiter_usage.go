@@ -19,6 +19,10 @@ type Usage struct {
 	RetryAfter time.Duration
 	// ResetAfter is the time until nothing is spent.
 	ResetAfter time.Duration
+	// LockedFor is the time until a lockout ends, or a block if Blocked is set. It is 0 if
+	// there is neither.
+	LockedFor time.Duration
+	Blocked   bool
 	// Unlimited tells a Limit of 0 from that of [Deny].
 	Unlimited bool
 }
@@ -51,8 +55,10 @@ func (l *PolicyLimiter) Usage(ctx context.Context, checks ...Check) ([]Usage, er
 // usageOf works out a check's usage from the op that read its state.
 func (c *compiledPolicy) usageOf(check *Check, read *driver.Op) Usage {
 	usage := Usage{Policy: c.label, Unlimited: c.isUnlimited()}
+	state := meter.State(read.State)
+	usage.LockedFor = time.Duration(max(0, state.LockedUntil-read.Now))
+	usage.Blocked = state.IsBlocked(read.Now)
 	if !c.counts() {
-		state := meter.State(read.State)
 		usage.ResetAfter = time.Duration(max(0, state.Expires()-read.Now))
 		if usage.Unlimited && !read.Fits {
 			usage.RetryAfter = outcome.RetryAfter(read)

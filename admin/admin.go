@@ -1,15 +1,13 @@
 // Package admin is a status page for a limiter, as HTML and as JSON: what each
-// policy is doing, who is being refused, the store's health, a look-up and reset of
+// policy is doing, who is being refused, the store's health, a look-up, reset and block of
 // one key, and how a client's address is resolved.
 //
-// Whoever can reach it can lift any limit. As with net/http/pprof, mount it behind
-// your own authentication or on a private address; unlike that package, it
-// registers nothing by itself.
+// Whoever can use it can lift any limit. So by default it serves only a loopback or private
+// peer that sent no forwarding header; see [WithAuth]. It registers nothing by itself.
 package admin
 
 import (
 	"context"
-	"errors"
 	"net/http"
 	"time"
 
@@ -20,22 +18,51 @@ import (
 // An Option configures the page.
 type Option func(*handler)
 
+// WithAuth decides who may use the page, in place of the default. Pass a function that
+// returns true if a layer in front has authenticated the request already.
+//
+// The default can't tell a visitor from a proxy on your own network that adds no forwarding
+// header, such as a TCP load balancer. Behind one of those, always give this option.
+func WithAuth(allow func(*http.Request) bool) Option {
+	mustNotBeNil("WithAuth", allow == nil)
+	return func(h *handler) { h.allow = allow }
+}
+
+// WithChecks tells the page which checks apply to a key, as your middleware would make them:
+// with the customer's plan or override, and any on other keys such as their tenant's. Without
+// it, or if it returns none, the page shows what the key has used under each policy, and gives
+// no verdict where that depends on the plan.
+func WithChecks(checks func(ctx context.Context, key string) ([]ratelimit.Check, error)) Option {
+	mustNotBeNil("WithChecks", checks == nil)
+	return func(h *handler) { h.checks = checks }
+}
+
 // WithKeyLabel names the most refused keys. By default, and when label returns "",
 // addresses and "user:" keys are shown as they are, and other keys, which may be
 // secrets, are shown as a fingerprint. The function is called while a request is
 // being refused, so it must be quick and safe for concurrent use.
 func WithKeyLabel(label func(key string) string) Option {
-	if label == nil {
-		panic("admin: WithKeyLabel: the function is nil; pass one, or leave the option out")
-	}
+	mustNotBeNil("WithKeyLabel", label == nil)
 	return func(h *handler) { h.label = label }
+}
+
+func mustNotBeNil(option string, isNil bool) {
+	if isNil {
+		panic("admin: " + option + ": the function is nil; pass one, or leave the option out")
+	}
 }
 
 // New returns the page for limiter, and starts counting. It works at any path.
 //
 // GET gives the page; with "Accept: application/json" or "?format=json", the same as
-// JSON. POST takes a form whose "action" is "lookup" or "reset" (with "key", and
-// perhaps "policy"), or "resolve" (with "peer" and "header").
+// JSON. POST takes a form whose "action" is one of these:
+//
+//   - "lookup" or "reset", with "key" or the "row" of a listed key, and perhaps "policy";
+//   - "block", with the same and "for", a duration such as "1h";
+//   - "resolve", with "peer" and "header".
+//
+// A request for JSON is carried out at once. A browser is first asked to confirm a reset or a
+// block.
 //
 // The page explains the client IP options of the layer above it, so wrap it in
 // [ratelimit.ResolveClientIP] with the options that your service has.
@@ -62,89 +89,23 @@ func New(limiter *ratelimit.PolicyLimiter, opts ...Option) http.Handler {
 // A handler counts a limiter's events, and serves the page.
 type handler struct {
 	limiter *ratelimit.PolicyLimiter
-	label   func(key string) string // from WithKeyLabel
-	started time.Time               // history and refused take times as the uptime since this
+	started time.Time // history and refused take times as the uptime since this
+
+	// These come from the options. The first two may be nil.
+	allow  func(*http.Request) bool
+	checks func(ctx context.Context, key string) ([]ratelimit.Check, error)
+	label  func(key string) string
 
 	history *perpolicy.Map[history]
-	refused topKeys
+	refused refusals
+	views   views
 }
 
 // observe counts the outcome of one check.
 func (h *handler) observe(_ context.Context, e ratelimit.Event) {
 	uptime := time.Since(h.started)
-	h.history.Get(e.Policy).add(e.Result, uptime)
+	h.history.Get(e.Policy).add(&e, uptime)
 	if e.Result != ratelimit.Allowed {
 		h.refused.add(&e, uptime, h.describeKey)
 	}
-}
-
-// ServeHTTP carries out the action of a POST. It answers with the whole page, even after an error.
-func (h *handler) ServeHTTP(w http.ResponseWriter, r *http.Request) {
-	p := &page{
-		Scope:    "this process",
-		Since:    h.started.UTC().Truncate(time.Second),
-		ClientIP: explainClientIP(resolverOf(r), r),
-	}
-
-	var status int
-	switch r.Method {
-	case http.MethodGet, http.MethodHead:
-		status = http.StatusOK
-	case http.MethodPost:
-		err := h.act(w, r, p)
-		if err != nil {
-			p.Error = err.Error()
-		}
-		status = statusFor(err)
-	default:
-		w.Header().Set("Allow", "GET, HEAD, POST")
-		p.Error = "use GET or POST"
-		status = http.StatusMethodNotAllowed
-	}
-
-	// The figures are read after the action, so that they show its effect.
-	uptime := time.Since(h.started)
-	p.Store = newStoreStatus(h.limiter.Status())
-	p.Policies = h.policyStats(uptime)
-	p.MostRefused, p.Refusals = h.refused.list(uptime)
-
-	writePage(w, r, status, p)
-}
-
-// act carries out the form that r posted, and puts the form and its result in p.
-func (h *handler) act(w http.ResponseWriter, r *http.Request, p *page) error {
-	f, err := readForm(w, r)
-	if err != nil {
-		return err
-	}
-	p.Form = f
-
-	switch f.Action {
-	case actionLookup, actionReset:
-		p.Lookup, err = h.lookUpForm(r.Context(), resolverOf(r), f)
-		return err
-	case actionResolve:
-		pasted, err := explainPasted(resolverOf(r), f.Peer, f.Header)
-		if err != nil {
-			return err
-		}
-		p.ClientIP = pasted
-		return nil
-	default:
-		return errors.New(`send a URL-encoded form whose "action" is "lookup", "reset" or "resolve"`)
-	}
-}
-
-// statusFor returns the HTTP status for an action that ended with err.
-func statusFor(err error) int {
-	if err == nil {
-		return http.StatusOK
-	}
-	if _, tooLarge := errors.AsType[*http.MaxBytesError](err); tooLarge {
-		return http.StatusRequestEntityTooLarge
-	}
-	if errors.Is(err, ratelimit.ErrUnavailable) {
-		return http.StatusServiceUnavailable
-	}
-	return http.StatusBadRequest
 }

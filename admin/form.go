@@ -15,6 +15,8 @@ const (
 const (
 	actionLookup  = "lookup"
 	actionReset   = "reset"
+	actionBlock   = "block"
+	actionConfirm = "confirm"
 	actionResolve = "resolve"
 )
 
@@ -22,9 +24,13 @@ const (
 type form struct {
 	Action string
 
-	// These are for actionLookup and actionReset.
-	Key    string
+	// One of these names a key. The last two stand in for one that may be a secret.
+	Key  string
+	Row  string // the ID of a listed key
+	View string // the ID of an earlier view
+
 	Policy string // "" means all of them
+	For    string // how long to block
 
 	// These are for actionResolve.
 	Peer   string
@@ -37,21 +43,15 @@ func readForm(w http.ResponseWriter, r *http.Request) (form, error) {
 	if err := r.ParseForm(); err != nil {
 		return form{}, fmt.Errorf("reading the form, which may have %d kB: %w", maxFormKB, err)
 	}
+	trimmed := func(name string) string { return strings.TrimSpace(r.PostForm.Get(name)) }
 	return form{
-		Action: strings.TrimSpace(r.PostForm.Get("action")),
+		Action: trimmed("action"),
 		Key:    r.PostForm.Get("key"), // Spaces may be part of a key.
-		Policy: strings.TrimSpace(r.PostForm.Get("policy")),
-		Peer:   strings.TrimSpace(r.PostForm.Get("peer")),
-		Header: strings.TrimSpace(r.PostForm.Get("header")),
+		Row:    trimmed("row"),
+		View:   trimmed("view"),
+		Policy: trimmed("policy"),
+		For:    trimmed("for"),
+		Peer:   trimmed("peer"),
+		Header: r.PostForm.Get("header"),
 	}, nil
-}
-
-// AboutKey reports whether this is the form of the page's "One key" section.
-func (f form) AboutKey() bool {
-	return f.Action == actionLookup || f.Action == actionReset
-}
-
-// AboutClientIP reports whether this is the form of the page's "Client IP" section.
-func (f form) AboutClientIP() bool {
-	return f.Action == actionResolve
 }

@@ -1,13 +1,16 @@
 package admin
 
 import (
-	"maps"
+	"cmp"
 	"slices"
 	"sync"
 	"time"
 
 	"github.com/ratelimit/ratelimit"
 )
+
+// shownPolicies bounds the page, however many plans there are.
+const shownPolicies = 100
 
 // A policy's recent history covers ten minutes, in steps of ten seconds.
 const (
@@ -42,17 +45,19 @@ func (c *counts) sum() int64 {
 type history struct {
 	mu          sync.Mutex
 	total       counts
+	overridden  bool          // some key has had a limit of its own
 	recent      [steps]counts // oldest first, so the last is the current step
 	currentStep int           // how many whole steps of uptime came before the current one
 }
 
-func (h *history) add(result ratelimit.Result, uptime time.Duration) {
+func (h *history) add(e *ratelimit.Event, uptime time.Duration) {
 	h.mu.Lock()
 	defer h.mu.Unlock()
 
 	h.advance(uptime)
-	h.total.add(result)
-	h.recent[steps-1].add(result)
+	h.total.add(e.Result)
+	h.recent[steps-1].add(e.Result)
+	h.overridden = h.overridden || e.Override != nil
 }
 
 func (h *history) read(uptime time.Duration) (total counts, recent [steps]counts) {
@@ -85,19 +90,45 @@ type policyStats struct {
 	Recent [steps]counts `json:"every_10s"`
 }
 
-// policyStats returns a row for each policy in force, sorted by name.
-func (h *handler) policyStats(uptime time.Duration) []policyStats {
-	policies := h.history.Prune()
-
-	var rows []policyStats
-	for _, name := range slices.Sorted(maps.Keys(policies)) {
-		total, recent := h.history.Get(name).read(uptime)
-		rows = append(rows, policyStats{
-			Name:   name,
-			Text:   policies[name].String(),
-			counts: total,
-			Recent: recent,
-		})
+// policyStats returns rows for the policies in force, sorted by name. If there are too many, it
+// leaves out those that have refused, and then decided, the least.
+func (h *handler) policyStats(uptime time.Duration) (rows []policyStats, omitted int) {
+	type activity struct {
+		name  string
+		total counts
 	}
-	return rows
+	policies := h.history.Prune()
+	all := make([]activity, 0, len(policies))
+	for name := range policies {
+		a := activity{name: name}
+		if past := h.history.Find(name); past != nil {
+			a.total, _ = past.read(uptime)
+		}
+		all = append(all, a)
+	}
+	slices.SortFunc(all, func(a, b activity) int {
+		return cmp.Or(
+			cmp.Compare(b.total.Refused+b.total.WouldRefuse, a.total.Refused+a.total.WouldRefuse),
+			cmp.Compare(b.total.Allowed, a.total.Allowed),
+			cmp.Compare(a.name, b.name),
+		)
+	})
+
+	for _, a := range all[:min(len(all), shownPolicies)] {
+		total, recent := h.history.Get(a.name).read(uptime)
+		rows = append(rows, policyStats{Name: a.name, Text: policies[a.name].String(), counts: total, Recent: recent})
+	}
+	slices.SortFunc(rows, func(a, b policyStats) int { return cmp.Compare(a.Name, b.Name) })
+	return rows, len(all) - len(rows)
+}
+
+// hasSeenOverride reports whether any key has had a limit of its own under a policy, in this process.
+func (h *handler) hasSeenOverride(policy string) bool {
+	past := h.history.Find(policy)
+	if past == nil {
+		return false
+	}
+	past.mu.Lock()
+	defer past.mu.Unlock()
+	return past.overridden
 }

@@ -2,6 +2,8 @@ package admin
 
 import (
 	"fmt"
+	"net/http"
+	"strings"
 	"testing"
 	"testing/synctest"
 	"time"
@@ -38,6 +40,21 @@ func TestCountsAndPlots(t *testing.T) {
 		p = f.get()
 		f.want("the totals later", p.Policies[0].counts, "{3 3 0}")
 		f.want("the steps are empty later", p.Policies[0].Recent == [steps]counts{}, "true")
-		f.want("refused keys later", p.MostRefused, "[]")
+		f.want("only the dry run's keys are listed later", fmt.Sprint(len(p.MostRefused), " ", p.MostRefused[0].Result), "1 would_refuse")
 	})
+}
+
+func TestRepliesAreBoundedWhateverThePlans(t *testing.T) {
+	var text strings.Builder
+	text.WriteString("daily = 5/day\n")
+	for i := range 20_000 {
+		fmt.Fprintf(&text, "daily.plan%d = 9/day; own%d = 9/day\n", i, i)
+	}
+	f := newFixtureFor(t, text.String(), ratelimit.NewMemoryStore())
+	f.check(10, ratelimit.Check{Policy: "daily", Plan: "plan9999", Key: "user:1"})
+
+	page := f.browse("action=lookup&key=user:1")
+	f.shows(page, "daily.plan9999 9/day 9 1", "39901 quieter policies aren't shown", "19996 more plans", "19801 more limits")
+	asJSON := f.send(http.MethodPost, "/?format=json", "action=lookup&key=user:1")
+	f.want("both are under a megabyte", len(page.html) < 1<<20 && asJSON.Body.Len() < 1<<20, "true")
 }

@@ -2,59 +2,64 @@ package admin
 
 import (
 	"context"
-	"errors"
-	"fmt"
-	"maps"
 	"math"
 	"slices"
 	"strings"
 	"time"
 
 	"github.com/ratelimit/ratelimit"
-	"github.com/ratelimit/ratelimit/internal/clientip"
 )
 
-// maxLookupPolicies bounds a look-up, since each policy may cost a round trip to the store.
-const maxLookupPolicies = 200
+// shownPlans is how many plans a row names, if it can't tell which applies.
+const shownPlans = 5
 
-// The notes of a lookup. The page puts the key before one, and a full stop after it.
-const (
-	noteSpent   = "has spent this. Plans of one policy show the same usage, each by its own limit"
-	noteReset   = "has been reset. This is how it stood before"
-	noteNothing = `has nothing spent. If you expected something, check the key's form, ` +
-		`such as "user:42" or "header:…". Dry runs aren't shown`
-)
-
-// A lookup is the result of looking up or resetting one key.
+// A lookup is where one key stands.
 type lookup struct {
-	Key string `json:"key"` // as describeKey shows it
-	// Usage lists the policies under which the key has spent something. After a
-	// reset, it is what the key had spent before.
-	Usage []usage `json:"usage"`
-	Reset bool    `json:"reset"`
-	Note  string  `json:"note"`
+	Key     string  `json:"key"` // as describeKey shows it
+	Usage   []usage `json:"usage"`
+	Omitted int     `json:"omitted_limits,omitempty"`
+	Partial bool    `json:"-"` // it is of one policy, and the key may have others
+
+	everyReading []usage // Usage, with the rows that are left out of it
 }
 
-// A usage is where a key stands under one policy.
+// A usage is where a key stands under one limit.
 type usage struct {
-	Policy     string  `json:"policy"`
+	Policy string `json:"policy"`
+	Key    string `json:"key,omitempty"` // if it isn't the one that was looked up
+	DryRun bool   `json:"dry_run,omitempty"`
+	Unread bool   `json:"unread,omitempty"` // the store didn't answer
+	Used   int    `json:"used"`
+
+	LockedUntil time.Time `json:"locked_until,omitzero"`
+	Blocked     bool      `json:"blocked,omitempty"`
+
+	// Either the limit is known, or these are some of the policies that might apply.
+	*standing
+	Plans     []string `json:"possible_policies,omitempty"`
+	MorePlans int      `json:"more_possible_policies,omitempty"`
+
+	limit limit
+}
+
+// A standing is what a known limit makes of a key's usage.
+type standing struct {
+	Text       string  `json:"rule"`
 	Allowed    bool    `json:"allowed"`
+	Unlimited  bool    `json:"unlimited,omitempty"`
 	Limit      int     `json:"limit"`
 	Remaining  int     `json:"remaining"`
 	RetryAfter seconds `json:"retry_after_seconds"`
 	ResetAfter seconds `json:"reset_after_seconds"`
 }
 
-func newUsage(d ratelimit.Decision) usage {
-	return usage{
-		Policy:     d.Policy,
-		Allowed:    d.Allowed,
-		Limit:      d.Limit,
-		Remaining:  d.Remaining,
-		RetryAfter: roundUpToSeconds(d.RetryAfter),
-		ResetAfter: roundUpToSeconds(d.ResetAfter),
-	}
-}
+// Name returns the name that the usage belongs to, which a form sends to change it.
+func (u usage) Name() string { return u.limit.name }
+
+// Standing returns nil if the limit isn't known.
+func (u usage) Standing() *standing { return u.standing }
+
+func (u usage) hasSpent() bool { return u.Used > 0 || !u.LockedUntil.IsZero() }
 
 // seconds is a duration that is a number in JSON, and text such as "1m30s" in HTML.
 type seconds int64
@@ -67,90 +72,84 @@ func (s seconds) String() string {
 	return (time.Duration(s) * time.Second).String()
 }
 
-// lookUpForm looks up or resets the key that a form names. It tries each key that the
-// viewer may have meant, and stops at the first that has spent something.
-func (h *handler) lookUpForm(ctx context.Context, resolver *clientip.Resolver, f form) (*lookup, error) {
-	var found *lookup
-	for _, key := range candidateKeys(resolver, f.Key) {
-		var err error
-		found, err = h.lookUp(ctx, key, f.Policy, f.Action == actionReset)
-		if err != nil {
-			return nil, err
-		}
-		if len(found.Usage) > 0 {
-			break
-		}
-	}
-	return found, nil
-}
-
-// candidateKeys returns the keys that text may stand for, the most literal first.
-func candidateKeys(resolver *clientip.Resolver, text string) []string {
-	// A key may have been pasted with spaces around it.
-	trimmed := strings.TrimSpace(text)
-	keys := []string{text, trimmed}
-
-	// Logs have a client's exact address, but its key may be a whole network.
-	if addr, _ := clientip.Parse(trimmed); addr.IsValid() {
-		client := clientip.Client{Addr: addr, Resolver: resolver}
-		keys = append(keys, client.Key())
-	}
-	return slices.Compact(keys)
-}
-
-// lookUp reads what a key has spent, and then resets the key if asked to.
-func (h *handler) lookUp(ctx context.Context, key, policy string, reset bool) (*lookup, error) {
-	checks, err := h.checksFor(key, policy)
+// lookUp reads where a subject stands. If the store fails, it returns the limits as well as the
+// error, since a reset is the cure for a state that can't be read.
+func (h *handler) lookUp(ctx context.Context, s *subject) (*lookup, error) {
+	policies := h.limiter.Policies()
+	limits, omitted, err := h.limitsOf(ctx, s, policies)
 	if err != nil {
 		return nil, err
 	}
-	label, _ := h.describeKey(key)
+	read, err := h.limiter.Usage(ctx, checksOf(limits)...)
 
-	spent := []usage{} // In JSON, nil would be null instead of an empty list.
-	for _, check := range checks {
-		d, err := h.limiter.Peek(ctx, check)
-		// A reset carries on, because it is also the cure for a state that can't be read.
-		if err != nil && !reset {
-			return nil, err
+	found := &lookup{Omitted: omitted, Partial: s.listed != nil || s.policy != ""}
+	found.Key, _ = h.describeKey(s.key)
+	for i, l := range limits {
+		row := usage{Policy: l.name, Unread: err != nil, limit: l}
+		if l.check.Key != s.key {
+			row.Key, _ = h.describeKey(l.check.Key)
 		}
-		if d.ResetAfter > 0 {
-			spent = append(spent, newUsage(d))
+		if err == nil {
+			row.fillIn(read[i], policies)
 		}
+		found.Usage = append(found.Usage, row)
 	}
-
-	note := noteSpent
-	if reset {
-		err := h.limiter.Reset(ctx, checks...)
-		if errors.Is(err, ratelimit.ErrUnavailable) {
-			return nil, fmt.Errorf("reset in this process's memory only: %w", err)
-		}
-		if err != nil {
-			return nil, err
-		}
-		note = noteReset
+	found.everyReading = slices.Clone(found.Usage)
+	if err == nil {
+		found.Usage = withoutUnusedReadings(found.Usage)
 	}
-	if len(spent) == 0 {
-		note = noteNothing
-	}
-	return &lookup{Key: label, Usage: spent, Reset: reset, Note: note}, nil
+	return found, err
 }
 
-// checksFor returns a check of key under the named policy, or one under each policy if the name is "".
-func (h *handler) checksFor(key, policy string) ([]ratelimit.Check, error) {
-	if key == "" {
-		return nil, errors.New(`enter a key, such as "203.0.113.7" or "user:42"`)
+func (u *usage) fillIn(read ratelimit.Usage, policies ratelimit.Policies) {
+	policy := policies[read.Policy]
+	u.DryRun = policy.DryRun
+	if override := u.limit.check.Override; override != nil {
+		policy = *override
+		u.DryRun = u.DryRun || override.DryRun
 	}
-	if policy != "" {
-		return []ratelimit.Check{{Policy: policy, Key: key}}, nil
+	u.Used = read.Used
+	u.Blocked = read.Blocked
+	if read.LockedFor > 0 {
+		u.LockedUntil = time.Now().Add(read.LockedFor).UTC().Round(time.Second)
 	}
 
-	policies := h.limiter.Policies()
-	if len(policies) > maxLookupPolicies {
-		return nil, fmt.Errorf("there are over %d policies; choose one", maxLookupPolicies)
+	if plans := u.limit.plans; len(plans) > 0 {
+		u.Plans = plans[:min(len(plans), shownPlans)]
+		u.MorePlans = len(plans) - len(u.Plans)
+		return
 	}
-	var checks []ratelimit.Check
-	for _, name := range slices.Sorted(maps.Keys(policies)) {
-		checks = append(checks, ratelimit.Check{Policy: name, Key: key})
+	u.Policy = read.Policy
+	u.standing = &standing{
+		Text:       policy.String(),
+		Allowed:    read.RetryAfter == 0 && (read.Unlimited || read.Remaining > 0),
+		Unlimited:  read.Unlimited,
+		Limit:      read.Limit,
+		Remaining:  read.Remaining,
+		RetryAfter: roundUpToSeconds(read.RetryAfter),
+		ResetAfter: roundUpToSeconds(read.ResetAfter),
 	}
-	return checks, nil
+	if read.Limit == 0 && !read.Unlimited {
+		u.Text = ratelimit.Deny().String() // An override of 0 doesn't print.
+	}
+}
+
+// withoutUnusedReadings leaves one row for each limit. Policies such as "daily.free" and
+// "daily.pro" are taken for the plans of "daily" if that has anything spent, and otherwise for
+// limits of their own.
+func withoutUnusedReadings(rows []usage) []usage {
+	var namesInUse []string
+	for _, row := range rows {
+		if row.limit.ofPlansAlone && row.hasSpent() {
+			namesInUse = append(namesInUse, row.limit.name+".")
+		}
+	}
+	kept := slices.DeleteFunc(slices.Clone(rows), func(row usage) bool {
+		isPlan := slices.ContainsFunc(namesInUse, func(prefix string) bool { return strings.HasPrefix(row.limit.name, prefix) })
+		return !row.hasSpent() && (row.limit.ofPlansAlone || isPlan)
+	})
+	if len(kept) == 0 {
+		return rows // The viewer asked for such a name.
+	}
+	return kept
 }

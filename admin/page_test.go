@@ -24,14 +24,19 @@ func (downStore) Do(context.Context, driver.Action, []driver.Op) error {
 func TestAStoreThatIsDown(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		f := newFixture(t, downStore{})
-		f.call(5, "", "k")
+		down := storeStatus{Shared: true, Error: "ratelimit: store unavailable: no <route>"}
+		f.want("the store, with no traffic", f.get().Store, fmt.Sprint(down))
 
-		down := storeStatus{Shared: true, Error: "ratelimit: store unavailable: no <route>", Keys: 1}
-		f.want("the store", f.get().Store, fmt.Sprint(down))
+		f.call(5, "", "a")
+		f.call(2, "", "b")
+		f.shows(f.open(""), "shared, and failing", "Waiting to be written back: 2 tokens of 1 keys. Dropped: 2.")
 
-		w := f.send(http.MethodPost, "/", "action=reset&key=k")
-		f.want("the status of a reset", w.Code, "503")
-		f.want("its error is shown, escaped", strings.Contains(w.Body.String(), "no &lt;route&gt;"), "true")
+		proposed := f.browse("action=reset&key=k")
+		f.shows(proposed, "Reset these?", "not known")
+		done := f.browse("action=confirm&" + proposed.view())
+		f.want("the status of a reset", done.status, "503")
+		f.shows(done, "reset in this process's memory only", "didn't go through in full")
+		f.want("its error is escaped", strings.Contains(done.html, "no &lt;route&gt;"), "true")
 	})
 }
 
@@ -46,13 +51,15 @@ func FuzzFormsStayText(f *testing.F) {
 		forms := []string{
 			resolveForm(peer, header+markup),
 			"action=lookup&key=" + url.QueryEscape(key),
+			"action=reset&key=" + url.QueryEscape(key) + "&policy=" + url.QueryEscape(header+markup),
+			"action=block&key=" + url.QueryEscape(key) + "&for=" + url.QueryEscape(peer+markup),
 		}
 		for _, form := range forms {
-			w := page.send(http.MethodPost, "/", form)
-			if w.Code == http.StatusInternalServerError {
-				t.Errorf("%q: the page failed: %s", form, w.Body)
+			shown := page.browse(form)
+			if shown.status == http.StatusInternalServerError {
+				t.Errorf("%q: the page failed: %s", form, shown.html)
 			}
-			if strings.Contains(w.Body.String(), markup) {
+			if strings.Contains(shown.html, markup) {
 				t.Errorf("%q: the markup is in the page, unescaped", form)
 			}
 		}

@@ -6,7 +6,6 @@ import (
 	"net"
 	"net/http"
 	"net/netip"
-	"regexp"
 	"strings"
 
 	"github.com/ratelimit/ratelimit/internal/clientip"
@@ -27,6 +26,9 @@ type resolution struct {
 	Why        string `json:"why"`
 	FellBack   bool   `json:"fell_back"` // no client was found, so a proxy counts as the client
 	Ignored    bool   `json:"forwarding_headers_ignored"`
+	// IgnoredLines are some of the pasted lines that aren't the header.
+	IgnoredLines []string `json:"ignored_lines,omitempty"`
+	MoreIgnored  int      `json:"more_ignored_lines,omitempty"`
 }
 
 // A hop is the peer or an entry of the forwarding header, and what it was taken for.
@@ -55,7 +57,7 @@ func resolverOf(viewer *http.Request) *clientip.Resolver {
 }
 
 // explainClientIP finds the client of r, and records each step on the way.
-func explainClientIP(resolver *clientip.Resolver, r *http.Request) resolution {
+func explainClientIP(resolver *clientip.Resolver, r *http.Request) *resolution {
 	hops := make([]hop, 1) // The first is for the peer, whose verdict is known only afterwards.
 	omitted := 0
 	recordHop := func(entry string, addr netip.Addr, trusted bool) {
@@ -75,7 +77,7 @@ func explainClientIP(resolver *clientip.Resolver, r *http.Request) resolution {
 	peerTrusted := client.Stop != clientip.UntrustedPeer
 	hops[0] = newHop(peer, client.Addr, peerTrusted) // An untrusted peer is itself the client.
 
-	return resolution{
+	return &resolution{
 		Configured: resolver.Trusts(),
 		Header:     resolver.HeaderName(),
 		Hops:       hops,
@@ -89,15 +91,22 @@ func explainClientIP(resolver *clientip.Resolver, r *http.Request) resolution {
 }
 
 // explainPasted is explainClientIP for a request that the viewer described in the form.
-func explainPasted(resolver *clientip.Resolver, peer, headerText string) (resolution, error) {
+func explainPasted(resolver *clientip.Resolver, peer, headerText string) (*resolution, error) {
 	r, err := requestFromPeer(peer)
 	if err != nil {
-		return resolution{}, err
+		return nil, err
 	}
-	r.Header = parsePastedHeader(headerText, resolver.HeaderName())
+	values, ignored := splitPaste(headerText, resolver.HeaderName())
+	r.Header = http.Header{resolver.HeaderName(): values}
 
 	explained := explainClientIP(resolver, r)
 	explained.Pasted = true
+	for _, line := range ignored[:min(len(ignored), shownIgnored)] {
+		// Another header, such as Authorization, may hold a secret.
+		name, _, _ := strings.Cut(line, ": ")
+		explained.IgnoredLines = append(explained.IgnoredLines, printable(name))
+	}
+	explained.MoreIgnored = len(ignored) - len(explained.IgnoredLines)
 	return explained, nil
 }
 
@@ -115,25 +124,27 @@ func requestFromPeer(peer string) (*http.Request, error) {
 	return r, nil
 }
 
-// namedLine matches "Name: value". The name must have a letter that is not a hex
-// digit, or the start of an IPv6 address such as "fd12::7" would pass for one.
-var namedLine = regexp.MustCompile(`^([\w-]*[g-zG-Z][\w-]*)\s*:(.*)`)
+// shownIgnored is how many ignored lines of a paste are quoted.
+const shownIgnored = 10
 
-// parsePastedHeader reads each line of text as "Name: value", or else as a value of
-// the header called defaultName.
-func parsePastedHeader(text, defaultName string) http.Header {
-	header := http.Header{}
+// splitPaste returns the values of one header in pasted text, and the lines that are none.
+//
+// If any line starts with the header's name, the text is a request's headers. Otherwise each
+// line is a value, whatever it looks like: a client can send "unknown:80, 198.51.100.77".
+func splitPaste(text, name string) (values, ignored []string) {
+	var others []string
 	for line := range strings.Lines(text) {
-		line = strings.TrimSpace(line)
-		if line == "" {
-			continue
-		}
-		if match := namedLine.FindStringSubmatch(line); match != nil {
-			name, value := match[1], match[2]
-			header.Add(name, value)
-		} else {
-			header.Add(defaultName, line)
+		line = strings.Trim(line, " \t\r\n") // This is all that net/http trims.
+		before, value, hasColon := strings.Cut(line, ":")
+		// curl -v puts "> " before each header that it sends.
+		if hasColon && strings.EqualFold(strings.Trim(before, "> \t"), name) {
+			values = append(values, strings.Trim(value, " \t"))
+		} else if line != "" {
+			others = append(others, line)
 		}
 	}
-	return header
+	if len(values) == 0 {
+		return others, nil
+	}
+	return values, others
 }

@@ -33,6 +33,13 @@ func Resolved(ctx context.Context) *Client {
 // trustNothing is the Resolver of a request that no layer has resolved.
 var trustNothing Resolver
 
+// PeerOf returns whoever opened r's connection, whatever an outer layer has resolved.
+func PeerOf(r *http.Request) *Client {
+	peer := &Client{Resolver: &trustNothing}
+	peer.setPeer(r)
+	return peer
+}
+
 // Of returns the client that an outer layer resolved for r. If there is none, it
 // fills in scratch with the request's peer and returns that.
 //

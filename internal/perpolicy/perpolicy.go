@@ -41,6 +41,13 @@ func (m *Map[T]) Get(policy string) *T {
 	return value.(*T)
 }
 
+// Find returns the value of the named policy, or nil if Get hasn't made it.
+func (m *Map[T]) Find(policy string) *T {
+	value, _ := m.values.Load(policy)
+	found, _ := value.(*T)
+	return found
+}
+
 // Prune forgets the values of policies that the limiter no longer has, and returns
 // the policies that are in force.
 func (m *Map[T]) Prune() ratelimit.Policies {
