@@ -46,10 +46,11 @@ const notInScript = -1
 // Format: the parts of the reply, which must match script.lua.
 const (
 	replyTimeSize   = 8
-	replyStateSize  = 42  // of format version 1; version 2 has one more byte
-	replyNoState    = 0   // one byte in place of a state
-	replyUnreadable = '?' // one byte in place of a state
-	replyFull       = "!" // after the states, if the server had no room for the changes
+	replyTimeBound  = 1 << 53 // in microseconds; no later time can be stored
+	replyStateSize  = 42      // of format version 1; version 2 has one more byte
+	replyNoState    = 0       // one byte in place of a state
+	replyUnreadable = '?'     // one byte in place of a state
+	replyFull       = "!"     // after the states, if the server had no room for the changes
 
 	// errorUnchanged ends the text of an error that the script met before its first write.
 	errorUnchanged = "; nothing was changed"
@@ -234,7 +235,10 @@ func appendNumbers(input []byte, numbers ...int64) []byte {
 	return input
 }
 
-var errShortReply = errors.New("the script's reply is cut short")
+var (
+	errShortReply = errors.New("the script's reply is cut short")
+	errReplyTime  = errors.New("the script's time is after the year 2255; check the server's clock, or WithClock's")
+)
 
 // applyReply works out the calls' answers from the time and the states that the script
 // found. So the script has only to change the states as package driver would.
@@ -242,7 +246,10 @@ func applyReply(batch *driver.Batch, reply []byte) error {
 	if len(reply) < replyTimeSize {
 		return errShortReply
 	}
-	nowMicros := int64(binary.BigEndian.Uint64(reply))
+	nowMicros := binary.BigEndian.Uint64(reply)
+	if nowMicros >= replyTimeBound {
+		return errReplyTime
+	}
 	rest := reply[replyTimeSize:]
 
 	for i := range batch.Rows {
@@ -269,7 +276,7 @@ func applyReply(batch *driver.Batch, reply []byte) error {
 		}
 	}
 
-	now := nowMicros * int64(time.Microsecond)
+	now := int64(nowMicros) * int64(time.Microsecond)
 	if string(rest) == replyFull {
 		applyWithoutSaving(batch, now)
 	} else {

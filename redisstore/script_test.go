@@ -3,6 +3,7 @@ package redisstore
 import (
 	"encoding/hex"
 	"slices"
+	"strings"
 	"testing"
 	"time"
 
@@ -98,6 +99,8 @@ func FuzzNoReplyAdmitsMoreThanTheLimit(f *testing.F) {
 	for _, state := range fixtureStates() {
 		f.Add(append([]byte(now), state...))
 	}
+	const overflowingTime = "0B000000"
+	f.Add([]byte(overflowingTime + "\x02\x04\x00\x00\a00\x00\x1d=\n\x1e\xc8\x00\t000000\x000\x0000000" + strings.Repeat("\x00", 14)))
 	rule := &driver.Rule{Algorithm: driver.Bucket, Limit: 1, Cost: 1, Tokens: 1, Period: 1000}
 
 	f.Fuzz(func(t *testing.T, reply []byte) {
