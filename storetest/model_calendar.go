@@ -101,10 +101,10 @@ func readingAt(at time.Time, zone *time.Location) time.Time {
 // whenClocksReach returns the first time at which the clocks show the reading or a later one.
 // It watches them for one half hour after another, since the suite's zones change only between two.
 func whenClocksReach(reading time.Time, zone *time.Location) time.Time {
-	const halfHour = 30 * time.Minute
+	const step = 30 * time.Minute
 	const largestOffset = 12 * time.Hour
-	for at := reading.Add(-largestOffset).Truncate(halfHour); ; at = at.Add(halfHour) {
-		if toGo := reading.Sub(readingAt(at, zone)); toGo < halfHour {
+	for at := reading.Add(-largestOffset).Truncate(step); ; at = at.Add(step) {
+		if toGo := reading.Sub(readingAt(at, zone)); toGo < step {
 			return at.Add(max(0, toGo))
 		}
 	}

@@ -115,7 +115,7 @@ func (s stretch) edges(c calendar.Calendar) []time.Time {
 	var edges []time.Time
 	var lastMidnight time.Time
 	for _, m := range s.minutes {
-		turns := false
+		var turns bool
 		switch {
 		case c.HasStart && c.Period%day != 0:
 			turns = m.at.Sub(start)%c.Period == 0
