@@ -56,6 +56,9 @@ func TrustedProxyKeyFunc(r *http.Request) string {
 // wins where both are used.
 func TrustedProxiesKeyFunc(cidrs ...string) KeyFunc {
 	proxies := mustMakeSet("TrustedProxiesKeyFunc", MustParsePrefixes(cidrs...))
+	if proxies.HoldsEveryone() {
+		panic("ratelimit: TrustedProxiesKeyFunc: " + everyoneIsTrusted)
+	}
 	resolver := &clientip.Resolver{Proxies: proxies}
 
 	return func(r *http.Request) string {

@@ -71,6 +71,10 @@ func formatUserID(value any) (id string, ok bool) {
 	if !printsStably(target.Type()) {
 		return "", false
 	}
+	// A number from JSON, as in a JWT's claims, is a float64, which fmt prints as 1.234567e+06.
+	if target.CanFloat() {
+		return strconv.FormatFloat(target.Float(), 'f', -1, target.Type().Bits()), true
+	}
 	return fmt.Sprint(target.Interface()), true
 }
 

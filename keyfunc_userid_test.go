@@ -51,3 +51,13 @@ func TestUserIDKeyFunc(t *testing.T) {
 
 	mentions(t, panicOf(func() { ratelimit.UserIDKeyFunc(nil) }), "context.WithValue")
 }
+
+func TestANumericIDFromJSONIsKeyedAsItWasWritten(t *testing.T) {
+	type claim struct{}
+	for id, want := range map[any]string{
+		float64(1234567): "user:1234567", float32(1234567): "user:1234567", new(1e15): "user:1000000000000000", 1.5: "user:1.5",
+	} {
+		r := request(alice).WithContext(context.WithValue(t.Context(), claim{}, id))
+		equal(t, "key", ratelimit.UserIDKeyFunc(claim{})(r), want)
+	}
+}

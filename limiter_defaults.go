@@ -77,5 +77,6 @@ func (l *PolicyLimiter) defaultPolicy() (_ Policy, found bool) {
 	if policy.Cost == 1 {
 		policy.Cost = 0 // The two mean the same.
 	}
+	policy.writtenPer = 0
 	return policy, true
 }

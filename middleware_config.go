@@ -73,12 +73,18 @@ func (c *config) requireNoContradiction() {
 			"any client could forge WithClientIPHeader's header; "+
 				"add WithTrustedProxies, WithTrustedHops or WithTrustedUnixSocket")
 	}
+	if c.resolver.Hops == 0 && c.resolver.ReadsList() {
+		c.require(!c.resolver.Proxies.HoldsEveryone(), "WithTrustedProxies: %s", everyoneIsTrusted)
+	}
 	if c.resolver.Hops > 1 {
 		c.require(c.resolver.ReadsList(),
 			"%s holds one address, so there are no %d hops to count; use WithTrustedHops(1)",
 			c.resolver.Header, c.resolver.Hops)
 	}
 }
+
+const everyoneIsTrusted = "these ranges hold every address, so no entry could be a client, and all would share " +
+	"the proxy's limit; list only your proxies, or count them with WithTrustedHops"
 
 // require panics unless ok.
 func (c *config) require(ok bool, format string, args ...any) {

@@ -1,6 +1,7 @@
 package ratelimit
 
 import (
+	"math"
 	"strconv"
 	"time"
 
@@ -13,25 +14,35 @@ import (
 // for a rate, or from [FixedWindow], [SlidingWindow], [Monthly] or [Yearly] for a quota.
 // Policy{Rate: rate.Inf} is unlimited, and [Deny] admits nothing. The zero Policy is
 // invalid, except as a [Check]'s Override, where it denies.
+//
+// In a configuration file a Policy is a string, such as "100/minute burst 20". Its fields are
+// hidden from decoders, which would take {rate: 100, window: 1m} for 100 a second.
 type Policy struct {
-	Rate  rate.Limit // tokens that a bucket gains each second; 0 for a window
-	Burst int        // the size of a bucket, or the tokens in a window
-	Cost  int        // tokens that a request takes; 0 means 1
+	// Rate is the tokens that a bucket gains each second. It is 0 for a window.
+	Rate rate.Limit `yaml:"-" toml:"-" mapstructure:"-"`
+	// Burst is the size of a bucket, or the tokens in a window.
+	Burst int `yaml:"-" toml:"-" mapstructure:"-"`
+	// Cost is the tokens that a request takes; 0 means 1.
+	Cost int `yaml:"-" toml:"-" mapstructure:"-"`
 
-	Algorithm Algorithm
-	Period    time.Duration // the length of a fixed or sliding window
-	Months    int           // the length of a Monthly window, up to 120; 0 means 1
+	Algorithm Algorithm `yaml:"-" toml:"-" mapstructure:"-"`
+	// Period is the length of a fixed or sliding window.
+	Period time.Duration `yaml:"-" toml:"-" mapstructure:"-"`
+	// Months is the length of a Monthly window, up to 120; 0 means 1.
+	Months int `yaml:"-" toml:"-" mapstructure:"-"`
 
 	// Lockout refuses a key for this long once no further request fits. Refusals
 	// don't extend it, nor does another policy end it. A refund that makes room lifts it.
-	Lockout time.Duration
+	Lockout time.Duration `yaml:"-" toml:"-" mapstructure:"-"`
 	// DryRun counts and reports to observers, but never refuses, fails or shows
 	// in a Decision.
-	DryRun bool
+	DryRun bool `yaml:"-" toml:"-" mapstructure:"-"`
 	// OnStoreError says what happens while a shared store is failing.
-	OnStoreError FailMode
+	OnStoreError FailMode `yaml:"-" toml:"-" mapstructure:"-"`
 
-	denies bool
+	// writtenPer is the period that a bucket's rate was given in, if it would print in another.
+	writtenPer time.Duration
+	denies     bool
 	alignment
 }
 
@@ -111,7 +122,22 @@ func Per(n int, period time.Duration) Policy {
 		// A bucket with a Period is invalid, and its error asks about the unit.
 		return Policy{Burst: n, Period: period}
 	}
-	return Policy{Rate: ratePer(float64(n), period), Burst: n}
+	bucket := bucketOf(float64(n), period)
+	bucket.Burst = n
+	return bucket
+}
+
+// bucketOf returns a bucket with no size yet.
+func bucketOf(count float64, period time.Duration) Policy {
+	bucket := Policy{Rate: ratePer(count, period)}
+	// With another burst, 300 a minute would print as 5 a second.
+	isWholeInSmallerUnit := period == time.Minute && math.Mod(count, 60) == 0 ||
+		period == time.Hour && math.Mod(count, 60) == 0 ||
+		period == oneDay && math.Mod(count, 24) == 0
+	if isWholeInSmallerUnit && count > 0 {
+		bucket.writtenPer = period
+	}
+	return bucket
 }
 
 // lacksUnit reports whether a period is probably a bare number, as in Per(100, 60).

@@ -160,6 +160,10 @@ func (p Policy) likelyPeriods() []time.Duration {
 		periods = append(periods, refill)
 	}
 
+	if p.writtenPer != 0 {
+		periods = slices.Insert(periods, 0, p.writtenPer)
+	}
+
 	// The last resort is the rate as a fraction, such as "7/11s", if its count is short.
 	const maxShortCount = 999
 	if count, period := meter.Fraction(float64(p.Rate)); count <= maxShortCount {

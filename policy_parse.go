@@ -3,6 +3,7 @@ package ratelimit
 import (
 	"errors"
 	"fmt"
+	"regexp"
 	"strings"
 
 	"github.com/ratelimit/ratelimit/internal/textfile"
@@ -22,20 +23,15 @@ import (
 //	search    = 60/30s sliding dry-run
 //	login     = 5/15m lockout 15m fail-closed  # or fail-open, or fail-local
 //
-// Letter case, spaces, "per" for "/", and the spelling of units (ms, s, sec,
-// minutes, h, day, week, months) make no difference. Names come back in lower case. An
-// error names the line and the word.
+// Letter case, spaces, quotes, "per" for "/", a word such as "requests", and the spelling
+// of units (ms, s, sec, minutes, h, day, week, months) make no difference. "#" and "//" start
+// a comment, and so does ";" at the start of a line or before plain words. Names come back in
+// lower case. An error names the line and the word.
 func ParsePolicies(text string) (Policies, error) {
 	policies := Policies{}
 	for number, line := range textfile.Lines(text) {
-		for entry := range strings.SplitSeq(line, ";") {
-			entry = strings.TrimSpace(entry)
-			if entry == "" {
-				continue
-			}
-			if err := policies.addEntry(entry); err != nil {
-				return nil, fmt.Errorf("ratelimit: line %d: %w", number, err)
-			}
+		if err := policies.addLine(line); err != nil {
+			return nil, fmt.Errorf("ratelimit: line %d: %w", number, err)
 		}
 	}
 
@@ -45,12 +41,57 @@ func ParsePolicies(text string) (Policies, error) {
 	return policies, nil
 }
 
-// addEntry reads one "name = policy", and adds the policy under its lower-case name.
+var (
+	// commaBeforeName matches a comma that separates entries, and the name after it.
+	commaBeforeName = regexp.MustCompile(`,\s*["']?([^\s,=]+)\s*=`)
+	settingName     = regexp.MustCompile(`^(?i:burst|cost|lockout|in|from)$`)
+
+	// looksLikePolicy tells an entry, even a wrong one, from a remark.
+	looksLikePolicy = regexp.MustCompile(`(?i)=|\d\s*\pL*\s*(/|per\b)|\d\s*rp[smhd]\b|\b(unlimited|deny|burst|lockout|fixed|sliding|dry.?run|fail.?(open|closed|local))\b|\bcost\s*\d`)
+)
+
+// withoutRemark cuts a line at the first ";" after which it has no more entries.
+func withoutRemark(line string) string {
+	end := len(line)
+	for {
+		i := strings.LastIndexByte(line[:end], ';')
+		if i < 0 || looksLikePolicy.MatchString(line[i:end]) {
+			return line[:end]
+		}
+		end = i
+	}
+}
+
+func (policies Policies) addLine(line string) error {
+	line = withoutRemark(textfile.Unquote(line))
+	line = commaBeforeName.ReplaceAllStringFunc(line, func(match string) string {
+		if settingName.MatchString(commaBeforeName.FindStringSubmatch(match)[1]) {
+			return match
+		}
+		return ";" + match[1:]
+	})
+
+	for entry := range strings.SplitSeq(line, ";") {
+		entry = textfile.Unquote(strings.TrimRight(entry, ", \t"))
+		if entry == "" {
+			continue
+		}
+		if err := policies.addEntry(entry); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// addEntry reads one "name = policy" or "name: policy", and adds the policy under its lower-case name.
 func (policies Policies) addEntry(entry string) error {
 	name, text, found := strings.Cut(entry, "=")
-	name = strings.TrimSpace(name)
+	if before, after, hasColon := strings.Cut(entry, ": "); hasColon && len(before) < len(name) {
+		name, text, found = before, after, true
+	}
+	name = textfile.Unquote(name)
 	if !found || name == "" {
-		return fmt.Errorf(`%.64q: write a name, "=" and a limit, such as "default = 100/minute"`, entry)
+		return fmt.Errorf(`%.64q: each limit needs a name and "=" before it, as in "default = 100/minute"`, entry)
 	}
 	if validateName(name) != nil || strings.ContainsAny(name, ` "'`) {
 		return fmt.Errorf("%.64q: a name is one word of at most 128 ASCII characters, with no quotes", name)
@@ -61,7 +102,7 @@ func (policies Policies) addEntry(entry string) error {
 		return fmt.Errorf("%q: this name is used twice; remove one", name)
 	}
 
-	policy, err := parsePolicy(text)
+	policy, err := parsePolicy(textfile.Unquote(text))
 	if err != nil {
 		return fmt.Errorf("policy %q: %w", name, err)
 	}
@@ -72,7 +113,11 @@ func (policies Policies) addEntry(entry string) error {
 // UnmarshalText reads one policy, such as "100/minute burst 20", in the form of
 // [ParsePolicies]. On an error p is unchanged.
 func (p *Policy) UnmarshalText(text []byte) error {
-	policy, err := parsePolicy(string(text))
+	var words strings.Builder
+	for _, line := range textfile.Lines(string(text)) {
+		words.WriteString(withoutRemark(textfile.Unquote(line)) + " ")
+	}
+	policy, err := parsePolicy(textfile.Unquote(words.String()))
 	if err != nil {
 		return fmt.Errorf("ratelimit: %w", err)
 	}

@@ -14,14 +14,15 @@ import (
 // parsePolicy reads and validates one policy, which has this grammar:
 //
 //	policy   = limit { setting }
-//	limit    = "unlimited" | "deny" | count ( "/" | "per" ) ( months | duration )
+//	limit    = "unlimited" | "deny" | count [ noun ] ( "/" | "per" ) ( months | duration )
+//	         | count ( "rps" | "rpm" | "rph" | "rpd" )
 //	count    = number | fraction
 //	months   = [ number ] ( "month" | "year" )
 //	setting  = "burst" number | "fixed" | "sliding"
 //	         | "in" zone | "from" ( date [ time ] | "first request" )
 //	         | "cost" number | "lockout" duration | "dry-run"
 //	         | "fail-local" | "fail-open" | "fail-closed"
-//	duration = [ number ] unit { number unit }
+//	duration = [ amount ] unit { amount unit }
 func parsePolicy(text string) (Policy, error) {
 	p := policyParser{words: newWordScanner(text)}
 	if err := p.limit(); err != nil {
@@ -86,21 +87,43 @@ func (p *policyParser) limit() error {
 		return err
 	}
 
-	if p.words.word != "/" && p.words.word != "per" {
-		return p.words.errorHere(`expected "/" or "per", as in "100/minute"`)
+	if period, ok := rateAbbreviations[p.words.word]; ok {
+		p.words.advance()
+		p.useBucket(count, burst, period)
+		return nil
 	}
-	p.words.advance()
-
+	if err := p.per(); err != nil {
+		return err
+	}
 	if p.atMonths() {
 		return p.months(burst)
 	}
 
-	p.period, err = p.duration()
+	period, err := p.duration()
 	if err != nil {
 		return err
 	}
-	p.policy = Policy{Rate: ratePer(count, p.period), Burst: burst}
+	p.useBucket(count, burst, period)
 	return nil
+}
+
+// per reads what stands between a count and its period, such as "/" or "requests per".
+func (p *policyParser) per() error {
+	if countedThings[strings.TrimSuffix(p.words.word, "s")] {
+		p.words.advance()
+	}
+	switch p.words.word {
+	case "/", "per", "every", "a", "an":
+		p.words.advance()
+		return nil
+	}
+	return p.words.errorHere(`expected "/" or "per", as in "100/minute"; write a count in digits, or with "k" for thousands`)
+}
+
+func (p *policyParser) useBucket(count float64, burst int, period time.Duration) {
+	p.period = period
+	p.policy = bucketOf(count, period)
+	p.policy.Burst = burst
 }
 
 // count reads the number that a limit starts with, and returns the burst that it
@@ -152,6 +175,14 @@ func parseFractionalCount(word string) (count float64, ok bool) {
 
 // setting reads one of the settings that may follow the limit, in any order.
 func (p *policyParser) setting() error {
+	if p.words.word == "," {
+		p.words.advance()
+		return nil
+	}
+	if p.words.atLimit() {
+		return p.words.errorHere("a policy has one limit; give each a name of its own, and pass both names to WithPolicy")
+	}
+
 	switch p.words.letters() {
 	case "burst":
 		return p.burst()
@@ -191,7 +222,7 @@ func (p *policyParser) burst() error {
 		return p.conflict()
 	}
 	p.hasAlgorithm = true
-	p.words.advance()
+	p.words.advancePastName()
 
 	var err error
 	p.policy.Burst, err = p.number()
@@ -227,6 +258,7 @@ func (p *policyParser) sliding() error {
 func (p *policyParser) useWindow(algorithm Algorithm) {
 	p.policy.Algorithm = algorithm
 	p.policy.Rate = 0
+	p.policy.writtenPer = 0
 	p.policy.Period = p.period
 }
 
@@ -234,7 +266,7 @@ func (p *policyParser) cost() error {
 	if p.policy.Cost != 0 {
 		return p.conflict()
 	}
-	p.words.advance()
+	p.words.advancePastName()
 
 	var err error
 	p.policy.Cost, err = p.number()
@@ -245,7 +277,7 @@ func (p *policyParser) lockout() error {
 	if p.policy.Lockout != 0 {
 		return p.conflict()
 	}
-	p.words.advance()
+	p.words.advancePastName()
 
 	var err error
 	p.policy.Lockout, err = p.duration()
@@ -271,52 +303,4 @@ func (p *policyParser) failMode(mode FailMode) error {
 
 	p.policy.OnStoreError = mode
 	return nil
-}
-
-// duration reads "minute", "15 min" or "1h30m". The result is never 0.
-func (p *policyParser) duration() (time.Duration, error) {
-	var total, previousUnit time.Duration
-	for {
-		n, err := p.numberOrOne()
-		if err != nil {
-			return 0, err
-		}
-
-		unit, ok := lookUpUnit(p.words.word)
-		if !ok {
-			return 0, p.words.errorHere("expected a unit such as s, minute, hour or day; month and year are only for a limit, and stand alone")
-		}
-		if previousUnit != 0 && unit >= previousUnit {
-			return 0, p.words.errorHere(`units must get smaller, as in "1h30m"; is a word such as "lockout" missing?`)
-		}
-		// This divides, because multiplying n by the unit could overflow.
-		if time.Duration(n) > (meter.MaxSpan-total)/unit {
-			return 0, p.words.errorHere("that is over 100 years")
-		}
-		p.words.advance()
-
-		total += time.Duration(n) * unit
-		previousUnit = unit
-		if !p.words.atNumber() {
-			return total, nil
-		}
-	}
-}
-
-// numberOrOne reads a number if there is one, and otherwise returns 1.
-func (p *policyParser) numberOrOne() (int, error) {
-	if !p.words.atNumber() {
-		return 1, nil
-	}
-	return p.number()
-}
-
-// number reads a whole number that is at least 1.
-func (p *policyParser) number() (int, error) {
-	n, err := strconv.Atoi(p.words.word)
-	if err != nil || n < 1 || int64(n) > meter.MaxLimit {
-		return 0, p.words.errorHere("expected a whole number from 1 to 2^40, in digits alone")
-	}
-	p.words.advance()
-	return n, nil
 }

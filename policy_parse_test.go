@@ -1,6 +1,7 @@
 package ratelimit_test
 
 import (
+	"flag"
 	"fmt"
 	"maps"
 	"strings"
@@ -23,6 +24,75 @@ func TestPoliciesAsPeopleTypeAndSaveThem(t *testing.T) {
 	for _, text := range texts {
 		equal(t, fmt.Sprintf("%q", text), parse(t, text).String(), clean)
 	}
+}
+
+func TestOnePolicyAsPeopleTypeIt(t *testing.T) {
+	for typed, clean := range map[string]string{
+		"100/1m0s":                            "100/minute",
+		"100/1h0m0s lockout 1m30.5s":          "100/hour lockout 90500ms",
+		"3/1.5s fixed":                        "3/1500ms fixed",
+		"3/010s fixed":                        "3/10s fixed",
+		"10r/s burst=20":                      "10/s burst 20",
+		"60 req/min":                          "60/minute",
+		"100 requests per minute":             "100/minute",
+		"100 Requests a minute, burst: 20,":   "100/minute burst 20",
+		"5 attempts every 15 minutes":         "5/15m",
+		"600 RPM":                             "600/minute",
+		"10k/day fixed":                       "10000/day fixed",
+		"300/minute burst 100":                "300/minute burst 100",
+		`"100/minute"`:                        "100/minute",
+		"'100/minute' # for each key":         "100/minute",
+		"“100/minute” ; for each key; see us": "100/minute",
+		"100/minute // it's 1/s or so":        "100/minute",
+		"\ufeff100/minute\r\n":                "100/minute",
+	} {
+		var policy Policy
+		noError(t, policy.UnmarshalText([]byte(typed)))
+		equal(t, typed, policy.String(), clean)
+		equal(t, typed+", among others", parse(t, "a = "+typed)["a"], policy)
+	}
+
+	for typed, cause := range map[string]string{
+		"200 per day, 50 per hour": "one limit",
+		"200/day 50/hour":          "one limit",
+		"200/day and 50/hour":      "one limit",
+		"200/day;50/hour":          "limit",
+		"1M/day":                   "in digits",
+		"5 MB/s":                   `"MB"`,
+		"5/s; burst 10":            "burst",
+		"5/0m0s":                   "above 0",
+		"5/1.500s":                 `"1.500"`,
+		"5/0.5us":                  "microseconds",
+		"5/s burst +5":             `"+5"`,
+		"5/mss":                    `"mss"`,
+	} {
+		mentions(t, new(Policy).UnmarshalText([]byte(typed)), cause)
+		_, err := ratelimit.ParsePolicies("a = " + typed)
+		mentions(t, err, cause)
+	}
+
+	written := ratelimit.PerMinute(300)
+	written.Burst = 100
+	equal(t, "as it was written in Go", written.String(), "300/minute burst 100")
+}
+
+func TestListsOfPoliciesAsPeopleTypeThem(t *testing.T) {
+	for _, text := range []string{
+		"a = 5/s burst 9\n; daily.trial = unlimited\n  ;; c = 1/s\n// d = 1/s\nb = 1/day",
+		`"a = 5/s burst 9; b = 1/day"`,
+		`"a" = "5/s burst 9", 'b' = '1/day',`,
+		"a=5/s, burst=9,b=1/day",
+		"a: 5/s burst=9\nb: '1/day'",
+		"a = 5/s burst 9; a remark\nb = 1/day;",
+	} {
+		equal(t, text, parse(t, text).String(), "a = 5/s burst 9\nb = 1/day\n")
+	}
+
+	var policies Policies
+	flags := flag.NewFlagSet("", flag.ContinueOnError)
+	flags.TextVar(&policies, "limits", Policies{"default": ratelimit.PerSecond(1)}, "")
+	noError(t, flags.Parse([]string{"-limits", "a = 5/s; b = 1/day"}))
+	equal(t, "the flag", policies.String(), "a = 5/s\nb = 1/day\n")
 }
 
 func TestCalendarsAndDenialsAsPeopleTypeThem(t *testing.T) {
@@ -123,6 +193,7 @@ func TestAWrongPolicyTextNamesItsLineAndWord(t *testing.T) {
 
 func FuzzParsePolicies(f *testing.F) {
 	f.Add("a = 100/minute burst 20 cost 2; b.c = 5 per 15m lockout 1h30m sliding dry-run fail-open\r\nd=unlimited # x")
+	f.Add("'a' = '10k req/1m0.5s, burst=20' ; note\nb: 5 rps, c=1/s // note")
 	f.Add("a = 0.25/ms burst 3\nb = 1/month fixed")
 	f.Add("a = 5/3 months from 2027-01-31 09:30 in Europe/Paris; b = 0/day; c = 2/3s fixed from first request")
 	f.Add("a = 5/day fixed from 2027-10-31T02:30:00.5+01:00 in europe/paris; b = 1/year in UTC+5:30; c = deny dry-run")

@@ -10,7 +10,7 @@ import (
 // policyWord matches the word that a policy's text starts with. Words need no space
 // between them, so "100/1min" is "100", "/", "1" and "min".
 var policyWord = regexp.MustCompile(`^(?i:` +
-	`[-+]?\d[\d.,_]*` + // a number, with any sign or separators, so that an error quotes all of it
+	`[-+]?\d([\d.,_]*[\d._])?` + // a number, with any sign or separators, so that an error quotes all of it
 	`|(dry|fail)[-_\s]*\pL+` + // a setting of two parts, such as "dry run" or "fail_open"
 	`|\pL[-_\pL]*` + // letters
 	`|.)`) // any other character
@@ -35,6 +35,21 @@ func (s *wordScanner) advance() {
 	s.typed = policyWord.FindString(text)
 	s.word = strings.ToLower(s.typed)
 	s.rest = text[len(s.typed):]
+}
+
+// advancePastName moves past a setting's name, and any "=" or ":" before its value.
+func (s *wordScanner) advancePastName() {
+	s.advance()
+	if s.word == "=" || s.word == ":" {
+		s.advance()
+	}
+}
+
+var startOfLimit = regexp.MustCompile(`^(?i:(;|and\b|&)?\s*\d+\s*\pL*\s*(/|per\b))`)
+
+// atLimit reports whether the words are the start of a limit, such as "50 per hour".
+func (s *wordScanner) atLimit() bool {
+	return startOfLimit.MatchString(s.typed + s.rest[:min(len(s.rest), 64)])
 }
 
 // widen makes the current word all that a pattern matches from its start, if anything, and

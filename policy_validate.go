@@ -32,6 +32,10 @@ func (p *Policy) validate() error {
 	if !p.counts() {
 		return nil
 	}
+	if *p == (Policy{}) {
+		return errors.New(`it is empty, or its count is 0. In a configuration file, write it as one string, ` +
+			`such as "100/minute burst 20"; to admit nothing, use Deny()`)
+	}
 	if p.hasCountOfZero() {
 		return errors.New("a count of 0 admits nothing; use at least 1, or Deny() if that is what you mean")
 	}

@@ -5,6 +5,7 @@ import (
 	"math/rand/v2"
 	"net/netip"
 	"slices"
+	"strings"
 	"testing"
 
 	"github.com/ratelimit/ratelimit"
@@ -73,11 +74,12 @@ func TestManyOverlappingPrefixesMatchAsALoopDoes(t *testing.T) {
 func FuzzParsePrefixes(f *testing.F) {
 	f.Add("10.0.0.0/8, ::ffff:1.2.3.4/120 # note\r\n[::1]")
 	f.Add(utf16File("::1"))
+	f.Add("a:\n - 10.0.0.0 255.0.0.0 ; note\n - [\"::1\", 0.0.0.1/32]")
 
 	f.Fuzz(func(t *testing.T, text string) {
 		prefixes, err := ratelimit.ParsePrefixes(text)
 		if err != nil {
-			mentions(t, err, "line ")
+			equal(t, "the error names a line, or says that the text is no list", strings.Contains(err.Error(), "line ") || strings.Contains(err.Error(), "not a list"), true)
 			return
 		}
 		for _, p := range prefixes {
@@ -85,4 +87,66 @@ func FuzzParsePrefixes(f *testing.F) {
 			equal(t, "contains its address", ratelimit.FromNetworks(p)(request(p.Addr().String())), true)
 		}
 	})
+}
+
+func TestPrefixesAsToolsWriteThem(t *testing.T) {
+	const want = "[10.0.0.0/24 2001:db8::1/128]"
+	for _, text := range []string{
+		`["10.0.0.0/24","2001:db8::1"]`,
+		"[\n  \"10.0.0.0\\/24\",\n  \"[2001:db8::1]:80\"\n]",
+		"[10.0.0.0/24, [2001:db8::1]]",
+		"[10.0.0.0/24 2001:db8::1]",
+		`{10.0.0.0/24\,2001:db8::1}`,
+		"---\ntrusted_proxies:\n  - 10.0.0.0/24 # office\n  - '2001:db8::1'",
+		"trusted = [\n  '10.0.0.0/24',\n  '2001:db8::1',\n]",
+		"TRUSTED=“10.0.0.0/24” ; 2001:db8::1;",
+		"; 192.168.0.0/16\n10.0.0.0/24 ; SBL256893 was 192.168.0.0/16\n2001:db8::1 // 192.168.0.0/16\n  ;; 192.0.2.1",
+		"10.0.0.0 255.255.255.0 2001:db8::1",
+		"10.0.0.0/255.255.255.0, 2001:db8::1",
+		"10.0.0.0 netmask 255.255.255.0\n2001:db8::1",
+	} {
+		got, err := ratelimit.ParsePrefixes(text)
+		noError(t, err)
+		equal(t, text, fmt.Sprint(got), want)
+	}
+
+	for text, cause := range map[string]string{
+		"10.0.0.0 0.0.0.255":            "wildcard mask",
+		"10.0.0.0 255.0.255.0":          "has gaps",
+		"10.0.0.0\n255.255.255.0":       "netmask with no address",
+		"10.0.0.1 - 10.0.0.9":           "a span from one address",
+		"10.0.0.1-10.0.0.9":             "a span from one address",
+		"10.0.0.*":                      "a wildcard isn't read",
+		"10.0.0.1; 10.0.0":              `"10.0.0"`,
+		"a: [::1]\nb: [10.0.0.0/8]":     "a second list",
+		"<!DOCTYPE html>":               "HTML",
+		"\ufeff{\n \"prefixes\": []\n}": "JSON object",
+	} {
+		_, err := ratelimit.ParsePrefixes(text)
+		mentions(t, err, cause)
+	}
+}
+
+func TestTrustingEveryoneNeedsAHopCountOrAHeader(t *testing.T) {
+	for _, everyone := range []string{"0.0.0.0/0", "::/0", "0.0.0.0/1 128.0.0.0/1", "2000::/3"} {
+		mentions(t, panicOf(func() { ratelimit.ResolveClientIP(trusting(everyone)) }), "WithTrustedHops")
+		mentions(t, panicOf(func() { ratelimit.ResolveClientIP(trusting(everyone), ratelimit.WithClientIPHeader("Forwarded")) }), "WithTrustedHops")
+		mentions(t, panicOf(func() { ratelimit.TrustedProxiesKeyFunc(everyone) }), "WithTrustedHops")
+		equal(t, "with hops", panicOf(func() { ratelimit.ResolveClientIP(trusting(everyone), ratelimit.WithTrustedHops(1)) }), nil)
+		equal(t, "with a header", panicOf(func() { ratelimit.ResolveClientIP(trusting(everyone), ratelimit.WithClientIPHeader("X-Real-IP")) }), nil)
+	}
+}
+
+func TestCloudFrontsViewerAddressEndsInAPort(t *testing.T) {
+	const name = "CloudFront-Viewer-Address"
+	resolve := ratelimit.ResolveClientIP(trusting("10.0.0.0/8"), ratelimit.WithClientIPHeader(name))
+	for value, want := range map[string]string{
+		"2001:db8:f:abcd::9:46532": "2001:db8:f:abcd::9",
+		"2001:db8::f:1:2:3:443":    "2001:db8::f:1:2:3",
+		"2001:db8:::443":           "2001:db8::",
+		"[2001:db8::9]:443":        "2001:db8::9",
+		"198.51.100.7:443":         "198.51.100.7",
+	} {
+		equal(t, value, seenBelow(request("10.0.0.1:1", name, value), ratelimit.GetClientIP, resolve), want)
+	}
 }

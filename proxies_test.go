@@ -109,7 +109,7 @@ func TestTrustOptions(t *testing.T) {
 		},
 		"all IPv6 is no IPv4": {
 			r:    request(proxy, xff, chain),
-			opts: opts{trusting("::/0")},
+			opts: opts{trusting("::/0"), ratelimit.WithTrustedHops(1)},
 			want: "10.0.0.1",
 		},
 		"a unix socket": {

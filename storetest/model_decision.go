@@ -91,6 +91,8 @@ func (c claim) usage(now time.Time) ratelimit.Usage {
 		Used:       int(c.ledger.used(now)),
 		Remaining:  int(c.ledger.remaining(now)),
 		ResetAfter: waitUntil(now, c.ledger.idle),
+		LockedFor:  max(0, c.ledger.lockedUntil.Sub(now)),
+		Blocked:    c.ledger.blocked(now),
 		Unlimited:  rule.isUnlimited(),
 	}
 	if !rule.denies() {

@@ -11,6 +11,8 @@ const (
 	Forwarded      = "Forwarded"
 	XRealIP        = "X-Real-Ip"
 	CFConnectingIP = "Cf-Connecting-Ip"
+
+	cloudFrontViewerAddress = "Cloudfront-Viewer-Address"
 )
 
 // A Resolver holds the client IP options. Its zero value trusts nothing.
@@ -41,7 +43,7 @@ func (res *Resolver) ResolveRequest(c *Client, r *http.Request, visit Visitor) {
 	if res.ReadsList() {
 		c.Stop = res.walk(c, lines, visit)
 	} else {
-		c.Stop = readSingle(c, lines, visit)
+		c.Stop = res.readSingle(c, lines, visit)
 	}
 }
 

@@ -79,6 +79,16 @@ func (s *Set) Contains(addr netip.Addr) bool {
 	return s.containsIPv6(addr)
 }
 
+// HoldsEveryone reports whether the set has all IPv4 addresses, or all public IPv6 ones. It
+// judges by addresses that are far apart, so that halves such as 0.0.0.0/1 count too.
+func (s *Set) HoldsEveryone() bool {
+	holdsAll := func(addresses ...string) bool {
+		return !slices.ContainsFunc(addresses, func(text string) bool { return !s.Contains(netip.MustParseAddr(text)) })
+	}
+	return holdsAll("1.0.0.0", "63.0.0.0", "126.0.0.0", "128.0.0.0", "191.0.0.0", "223.0.0.0") ||
+		holdsAll("2000::", "2400::", "2600::", "2a00::", "2c00::", "3fff::")
+}
+
 // containsIPv4 halves the ranges until addr is in the first of them, or is outside
 // the span of them all. Most addresses need no halving.
 func (s *Set) containsIPv4(addr uint32) bool {

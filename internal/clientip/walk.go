@@ -1,6 +1,9 @@
 package clientip
 
-import "net/netip"
+import (
+	"net/netip"
+	"strings"
+)
 
 // A Visitor is shown each entry that a walk reads, from the right. Its addr is the
 // zero Addr if the entry holds no address.
@@ -71,13 +74,13 @@ func (res *Resolver) ranOutAt(hop int) Stop {
 //
 // It takes the last line, because a proxy that adds a line instead of replacing the
 // header leaves the client's own line before it.
-func readSingle(c *Client, lines []string, visit Visitor) Stop {
+func (res *Resolver) readSingle(c *Client, lines []string, visit Visitor) Stop {
 	if len(lines) == 0 {
 		return NoEntries
 	}
 
 	entry := trim(lines[len(lines)-1])
-	addr, text := Parse(entry)
+	addr, text := Parse(res.withoutBarePort(entry))
 	if visit != nil {
 		visit(entry, addr, false)
 	}
@@ -88,4 +91,14 @@ func readSingle(c *Client, lines []string, visit Visitor) Stop {
 	c.Addr = addr
 	c.text = text
 	return SingleHeader
+}
+
+// withoutBarePort is for CloudFront, whose header always ends in a port and has no brackets
+// around IPv6. A short port would pass for the address's last group.
+func (res *Resolver) withoutBarePort(entry string) string {
+	colon := strings.LastIndexByte(entry, ':')
+	if res.Header != cloudFrontViewerAddress || colon < 0 || !isEmptyOrPort(entry[colon:]) {
+		return entry
+	}
+	return entry[:colon]
 }

@@ -4,6 +4,7 @@ package textfile
 import (
 	"encoding/binary"
 	"iter"
+	"regexp"
 	"strings"
 	"unicode/utf16"
 )
@@ -18,21 +19,40 @@ var cleaner = strings.NewReplacer(
 	"\x1a", "", // Ctrl-Z, which ends a DOS file
 )
 
-// Lines yields each line's number, counted from 1, and its text before any "#".
-// The text may be in UTF-8, or in UTF-16 with a byte order mark.
+// Clean returns text in UTF-8, with "\n" at the end of each line. It may have been in UTF-8, or
+// in UTF-16 with a byte order mark.
+func Clean(text string) string { return cleaner.Replace(fromUTF16(text)) }
+
+// comment matches "#", a ";" that starts a line, or "//" that starts a word.
+var comment = regexp.MustCompile(`#|^\s*;|(^|\s)//`)
+
+// Lines yields each clean line's number, counted from 1, and its text before any comment.
 func Lines(text string) iter.Seq2[int, string] {
 	return func(yield func(int, string) bool) {
-		clean := cleaner.Replace(fromUTF16(text))
-
 		number := 0
-		for line := range strings.SplitSeq(clean, "\n") {
+		for line := range strings.SplitSeq(Clean(text), "\n") {
 			number++
-			beforeComment, _, _ := strings.Cut(line, "#")
-			if !yield(number, beforeComment) {
+			if start := comment.FindStringIndex(line); start != nil {
+				line = line[:start[0]]
+			}
+			if !yield(number, line) {
 				return
 			}
 		}
 	}
+}
+
+const quotes = "\"'`“”‘’"
+
+// Unquote removes the spaces around text, and a pair of quotes around all the rest.
+func Unquote(text string) string {
+	text = strings.TrimSpace(text)
+	inside := strings.Trim(text, quotes)
+	isPair := !strings.HasPrefix(text, inside) && !strings.HasSuffix(text, inside)
+	if !isPair || strings.ContainsAny(inside, quotes) {
+		return text
+	}
+	return strings.TrimSpace(inside)
 }
 
 // The byte order marks that UTF-16 text starts with.
