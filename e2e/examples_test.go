@@ -188,7 +188,8 @@ func TestSaaSExample(t *testing.T) {
 		testserver.Eventually(t, 5*time.Second, reload.logged, func() bool {
 			return strings.Contains(process.Output()[before:], reload.logged)
 		})
-		c.do("GET /", pro...)
+		// What the tenant spent under the last limit may take a moment to come back.
+		testserver.Eventually(t, time.Second, "a request passes", func() bool { return c.do("GET /", pro...).status == http.StatusOK })
 		equal(t, "the tenant's other user", c.do("GET /", proColleague...).status, reload.colleagueStatus)
 	}
 
