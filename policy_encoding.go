@@ -38,7 +38,7 @@ func (policies *Policies) UnmarshalJSON(data []byte) error {
 	if err := json.Unmarshal(data, &value); err != nil {
 		return err
 	}
-	return policies.UnmarshalTOML(value)
+	return policies.read(value)
 }
 
 // MarshalJSON writes an object of policies by name.
@@ -50,7 +50,10 @@ func (policies Policies) MarshalJSON() ([]byte, error) {
 func (policies Policies) MarshalYAML() (any, error) { return map[string]Policy(policies), nil }
 
 // UnmarshalTOML reads a table of policies by name, or one string, for github.com/BurntSushi/toml.
-func (policies *Policies) UnmarshalTOML(value any) error {
+func (policies *Policies) UnmarshalTOML(value any) error { return policies.read(value) }
+
+// read takes what a decoder made of the text.
+func (policies *Policies) read(value any) error {
 	switch value := value.(type) {
 	case nil:
 		return nil

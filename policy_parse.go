@@ -46,16 +46,16 @@ var (
 	commaBeforeName = regexp.MustCompile(`,\s*["']?([^\s,=]+)\s*=`)
 	settingName     = regexp.MustCompile(`^(?i:burst|cost|lockout|in|from)$`)
 
-	// looksLikePolicy tells an entry, even a wrong one, from a remark.
-	looksLikePolicy = regexp.MustCompile(`(?i)=|\d\s*\pL*\s*(/|per\b)|\d\s*rp[smhd]\b|\b(unlimited|deny|burst|lockout|fixed|sliding|dry.?run|fail.?(open|closed|local))\b|\bcost\s*\d`)
+	// mayBeMeant tells plain words from what may be an entry or a setting, even a wrong one.
+	mayBeMeant = regexp.MustCompile(`(?i)[\d:=/]|^;\s*(in|from|unlimited|deny|burst|cost|lockout|fixed|sliding|dry|fail)`)
 )
 
-// withoutRemark cuts a line at the first ";" after which it has no more entries.
+// withoutRemark cuts a line at the first ";" after which it has only plain words.
 func withoutRemark(line string) string {
 	end := len(line)
 	for {
 		i := strings.LastIndexByte(line[:end], ';')
-		if i < 0 || looksLikePolicy.MatchString(line[i:end]) {
+		if i < 0 || mayBeMeant.MatchString(line[i:end]) {
 			return line[:end]
 		}
 		end = i
@@ -63,24 +63,32 @@ func withoutRemark(line string) string {
 }
 
 func (policies Policies) addLine(line string) error {
-	line = withoutRemark(textfile.Unquote(line))
-	line = commaBeforeName.ReplaceAllStringFunc(line, func(match string) string {
-		if settingName.MatchString(commaBeforeName.FindStringSubmatch(match)[1]) {
-			return match
-		}
-		return ";" + match[1:]
-	})
-
-	for entry := range strings.SplitSeq(line, ";") {
-		entry = textfile.Unquote(strings.TrimRight(entry, ", \t"))
-		if entry == "" {
-			continue
-		}
-		if err := policies.addEntry(entry); err != nil {
-			return err
+	for part := range strings.SplitSeq(withoutRemark(textfile.Unquote(line)), ";") {
+		for _, entry := range splitAtCommas(part) {
+			entry = textfile.Unquote(strings.TrimRight(entry, ", \t"))
+			if entry == "" {
+				continue
+			}
+			if err := policies.addEntry(entry); err != nil {
+				return err
+			}
 		}
 	}
 	return nil
+}
+
+// splitAtCommas splits "a = 1/s, b = 2/s". A comma can also be part of a name, or stand before a setting.
+func splitAtCommas(text string) (entries []string) {
+	start := 0
+	firstEquals := strings.IndexAny(text, "=:")
+	for _, match := range commaBeforeName.FindAllStringSubmatchIndex(text, -1) {
+		comma, name := match[0], text[match[2]:match[3]]
+		if comma > firstEquals && !settingName.MatchString(name) {
+			entries = append(entries, text[start:comma])
+			start = comma + 1
+		}
+	}
+	return append(entries, text[start:])
 }
 
 // addEntry reads one "name = policy" or "name: policy", and adds the policy under its lower-case name.
@@ -91,7 +99,7 @@ func (policies Policies) addEntry(entry string) error {
 	}
 	name = textfile.Unquote(name)
 	if !found || name == "" {
-		return fmt.Errorf(`%.64q: each limit needs a name and "=" before it, as in "default = 100/minute"`, entry)
+		return fmt.Errorf(`%.64q: each limit needs a name and "=" before it, as in "default = 100/minute"; a comment needs "#"`, entry)
 	}
 	if validateName(name) != nil || strings.ContainsAny(name, ` "'`) {
 		return fmt.Errorf("%.64q: a name is one word of at most 128 ASCII characters, with no quotes", name)

@@ -71,6 +71,11 @@ func TestOnePolicyAsPeopleTypeIt(t *testing.T) {
 		mentions(t, err, cause)
 	}
 
+	for _, meant := range []string{"b: 5 a day", "1000 a day", "in Europe/Paris", "from 2027-03-15", "cost: 5", "burst20", "fail closed"} {
+		equal(t, meant+" is taken for a remark", new(Policy).UnmarshalText([]byte("5/day fixed; "+meant)) == nil, false)
+	}
+	equal(t, "a name with a comma", parse(t, "a,b = 1/s; c,d = 2/s").String(), "a,b = 1/s\nc,d = 2/s\n")
+
 	written := ratelimit.PerMinute(300)
 	written.Burst = 100
 	equal(t, "as it was written in Go", written.String(), "300/minute burst 100")

@@ -17,7 +17,7 @@ func PrivateNetworks() []netip.Prefix {
 // may be a whole list, such as an environment variable or a file: commas, semicolons, white
 // space and quotes separate entries, and one list in JSON, YAML, TOML or Helm's form is read too.
 //
-// "#" and "//" start a comment. So does ";", at the start of a line or before a word.
+// "#" and "//" start a comment. So does ";", at the start of a line or before plain words.
 func ParsePrefixes(values ...string) ([]netip.Prefix, error) {
 	var prefixes []netip.Prefix
 	for _, value := range values {

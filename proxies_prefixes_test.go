@@ -100,7 +100,7 @@ func TestPrefixesAsToolsWriteThem(t *testing.T) {
 		"---\ntrusted_proxies:\n  - 10.0.0.0/24 # office\n  - '2001:db8::1'",
 		"trusted = [\n  '10.0.0.0/24',\n  '2001:db8::1',\n]",
 		"TRUSTED=“10.0.0.0/24” ; 2001:db8::1;",
-		"; 192.168.0.0/16\n10.0.0.0/24 ; SBL256893 was 192.168.0.0/16\n2001:db8::1 // 192.168.0.0/16\n  ;; 192.0.2.1",
+		"; 192.168.0.0/16\n10.0.0.0/24 ; SBL256893; see the list\n2001:db8::1 // 192.168.0.0/16\n  ;; 192.0.2.1",
 		"10.0.0.0 255.255.255.0 2001:db8::1",
 		"10.0.0.0/255.255.255.0, 2001:db8::1",
 		"10.0.0.0 netmask 255.255.255.0\n2001:db8::1",
@@ -111,16 +111,19 @@ func TestPrefixesAsToolsWriteThem(t *testing.T) {
 	}
 
 	for text, cause := range map[string]string{
-		"10.0.0.0 0.0.0.255":            "wildcard mask",
-		"10.0.0.0 255.0.255.0":          "has gaps",
-		"10.0.0.0\n255.255.255.0":       "netmask with no address",
-		"10.0.0.1 - 10.0.0.9":           "a span from one address",
-		"10.0.0.1-10.0.0.9":             "a span from one address",
-		"10.0.0.*":                      "a wildcard isn't read",
-		"10.0.0.1; 10.0.0":              `"10.0.0"`,
-		"a: [::1]\nb: [10.0.0.0/8]":     "a second list",
-		"<!DOCTYPE html>":               "HTML",
-		"\ufeff{\n \"prefixes\": []\n}": "JSON object",
+		"10.0.0.0 0.0.0.255":              "wildcard mask",
+		"10.0.0.0 255.0.255.0":            "has gaps",
+		"10.0.0.0\n255.255.255.0":         "netmask with no address",
+		"10.0.0.1 - 10.0.0.9":             "a span from one address",
+		"10.0.0.1-10.0.0.9":               "a span from one address",
+		"10.0.0.0/8;proxy.internal":       `"proxy.internal"`,
+		"10.0.0.0/8 ; was 192.168.0.0/16": `"was"`,
+		"proxy.internal:":                 "no ranges",
+		"10.0.0.*":                        "a wildcard isn't read",
+		"10.0.0.1; 10.0.0":                `"10.0.0"`,
+		"a: [::1]\nb: [10.0.0.0/8]":       "a second list",
+		"<!DOCTYPE html>":                 "HTML",
+		"\ufeff{\n \"prefixes\": []\n}":   "JSON object",
 	} {
 		_, err := ratelimit.ParsePrefixes(text)
 		mentions(t, err, cause)

@@ -39,9 +39,14 @@ func isDirectAndNearby(r *http.Request) bool {
 	return peer.UnixPeer || peer.Addr.IsLoopback() || peer.Addr.IsPrivate()
 }
 
+// isAddedByProxies goes by the shape of a name, since each platform has its own, such as
+// X-Azure-ClientIP, X-Original-For and X-Envoy-External-Address.
 func isAddedByProxies(header string) bool {
-	return header == "Via" ||
-		strings.Contains(header, "Forwarded") ||
-		strings.HasSuffix(header, "Client-Ip") ||
-		strings.HasSuffix(header, "-Address") // as in X-Envoy-External-Address
+	name := strings.ToLower(header)
+	for _, ending := range []string{"-ip", "clientip", "-for", "-address"} {
+		if strings.HasSuffix(name, ending) {
+			return true
+		}
+	}
+	return name == "via" || strings.Contains(name, "forwarded")
 }

@@ -28,6 +28,8 @@ func TestOnlyDirectNearbyPeersAreServedByDefault(t *testing.T) {
 		{peer: "127.0.0.1:1", header: "Forwarded"},
 		{peer: "127.0.0.1:1", header: "X-Forwarded-Proto"},
 		{peer: "127.0.0.1:1", header: "Via"},
+		{peer: "127.0.0.1:1", header: "X-Azure-ClientIP"},
+		{peer: "127.0.0.1:1", header: "X-Original-For"},
 		{peer: "127.0.0.1:1", header: "Fly-Client-IP"},
 	} {
 		action := "action=reset&key=user:1"

@@ -36,14 +36,15 @@ func (h *handler) propose(ctx context.Context, s *subject, f form) (*change, err
 	}
 
 	found, err := h.lookUp(ctx, s)
-	if found == nil {
+	if found == nil { // Otherwise the store has failed, which a reset may cure.
 		return nil, err
 	}
-	if found.Omitted > 0 && f.Policy == "" {
+	if found.Omitted > 0 && f.Policy == "" && f.Limit == "" {
 		return nil, fmt.Errorf("there are over %d limits; name a policy", maxLimits)
 	}
 
-	isUnwanted := func(row usage) bool { return !s.isMeantBy(strings.ToLower(f.Policy), row.limit) }
+	isMeant := s.meaningOf(f, found.everyReading)
+	isUnwanted := func(row usage) bool { return !isMeant(row) }
 	c.before = slices.DeleteFunc(found.Usage, isUnwanted)
 	rows := c.before
 	if f.Action == actionBlock {
@@ -59,14 +60,20 @@ func (h *handler) propose(ctx context.Context, s *subject, f form) (*change, err
 	return c, nil
 }
 
-// isMeantBy reports whether a change to the named policy, or to all if that is "", is to one
-// of the subject's limits.
-func (s *subject) isMeantBy(policy string, l limit) bool {
-	if policy == "" {
-		// A tenant's limit is other customers' too, so it changes only when it is named.
-		return l.check.Key == s.key
+// meaningOf returns a test of whether a form asks to change a row. A tenant's limit is other
+// customers' too, so it changes only if the form can mean nothing else.
+func (s *subject) meaningOf(f form, rows []usage) func(usage) bool {
+	if f.Limit != "" {
+		return func(row usage) bool { return row.ID() == f.Limit }
 	}
-	return policy == s.policy || policy == l.name
+
+	policy := strings.ToLower(f.Policy)
+	isNamed := func(row usage) bool { return policy == "" || policy == s.policy || policy == row.limit.name }
+	isOwn := func(row usage) bool { return isNamed(row) && row.limit.check.Key == s.key }
+	if policy == "" || slices.ContainsFunc(rows, isOwn) {
+		return isOwn
+	}
+	return isNamed
 }
 
 // carryOut makes a view's change, unless it has none or that has been made.

@@ -53,8 +53,12 @@ func TestAResetIsShownFirstAndHappensOnce(t *testing.T) {
 		f.call(2, "login", "s3cret")
 		for _, again := range []shown{f.open(done.url), f.open(proposed.url), f.browse("action=confirm&" + proposed.view())} {
 			f.shows(again, "At 2000-01-01 00:01:00 UTC, these were reset", "locked out until 2000-01-01 00:16:00 UTC")
-			f.want("the key is in the URL", strings.Contains(again.url, "s3cret"), "false")
+			f.want("the key is in the URL or the page", strings.Contains(again.url+found.html, "s3cret"), "false")
 		}
+
+		stale := f.browse("action=reset&" + found.view())
+		time.Sleep(2 * time.Hour)
+		f.want("an old proposal", f.browse("action=confirm&"+stale.view()).status, "404")
 	})
 }
 

@@ -30,6 +30,7 @@ type form struct {
 	View string // the ID of an earlier view
 
 	Policy string // "" means all of them
+	Limit  string // the ID of one row of a look-up
 	For    string // how long to block
 
 	// These are for actionResolve.
@@ -50,8 +51,19 @@ func readForm(w http.ResponseWriter, r *http.Request) (form, error) {
 		Row:    trimmed("row"),
 		View:   trimmed("view"),
 		Policy: trimmed("policy"),
+		Limit:  trimmed("limit"),
 		For:    trimmed("for"),
 		Peer:   trimmed("peer"),
 		Header: r.PostForm.Get("header"),
 	}, nil
+}
+
+// withoutSecrets returns the form as the page may show it again, to anyone who has its link.
+func (f form) withoutSecrets(headerName string) form {
+	if mayBeSecret(strings.TrimSpace(f.Key)) {
+		f.Key = ""
+	}
+	values, _ := splitPaste(f.Header, headerName)
+	f.Header = strings.Join(values, "\n")
+	return f
 }

@@ -30,21 +30,21 @@ var errChecks = errors.New("the service couldn't say which checks apply")
 
 // limitsOf returns a subject's limits, and how many more there are.
 func (h *handler) limitsOf(ctx context.Context, s *subject, policies ratelimit.Policies) (limits []limit, omitted int, err error) {
-	if s.listed != nil {
-		return []limit{limitOf(*s.listed)}, 0, nil
-	}
 	if h.checks != nil {
 		checks, err := h.checks(ctx, s.key)
 		if err != nil {
 			return nil, 0, fmt.Errorf("%w: %w", errChecks, err)
 		}
 		for _, check := range checks {
-			if l := limitOf(check); s.policy == "" || s.policy == l.name {
+			if l := limitOf(check); s.asksAbout(l) {
 				limits = append(limits, l)
 			}
 		}
 	}
 
+	if len(limits) == 0 && s.listed != nil {
+		limits = []limit{limitOf(*s.listed)}
+	}
 	if len(limits) == 0 {
 		limits = h.possibleLimits(s, policies)
 	}
@@ -53,6 +53,15 @@ func (h *handler) limitsOf(ctx context.Context, s *subject, policies ratelimit.P
 	}
 	shown := min(len(limits), maxLimits)
 	return limits[:shown], len(limits) - shown, nil
+}
+
+// asksAbout reports whether one of the service's own checks is what the viewer asks about. It
+// counts for more than a plan that the viewer names, or that the key had when it was refused.
+func (s *subject) asksAbout(l limit) bool {
+	if s.listed != nil {
+		return l.name == limitOf(*s.listed).name && l.check.Key == s.key
+	}
+	return s.policy == "" || s.policy == l.name || strings.HasPrefix(s.policy, l.name+".")
 }
 
 func limitOf(check ratelimit.Check) limit {

@@ -2,8 +2,10 @@ package admin
 
 import (
 	"context"
+	"hash/maphash"
 	"math"
 	"slices"
+	"strconv"
 	"strings"
 	"time"
 
@@ -53,8 +55,10 @@ type standing struct {
 	ResetAfter seconds `json:"reset_after_seconds"`
 }
 
-// Name returns the name that the usage belongs to, which a form sends to change it.
-func (u usage) Name() string { return u.limit.name }
+// ID stands for the row's name and key in a form.
+func (u usage) ID() string {
+	return strconv.FormatUint(maphash.Comparable(rowSeed, [2]string{u.limit.name, u.limit.check.Key}), 36)
+}
 
 // Standing returns nil if the limit isn't known.
 func (u usage) Standing() *standing { return u.standing }

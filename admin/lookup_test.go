@@ -78,3 +78,26 @@ func TestAKeyIsFoundAsItWasPasted(t *testing.T) {
 		f.want(pasted, f.post("action=lookup&policy=default&key="+pasted).Lookup.Usage, "[default: 1 used, 1 left;]")
 	}
 }
+
+func TestTheServicesChecksOutrankAnOldPlan(t *testing.T) {
+	f := newFixtureFor(t, plans+"; daily.free = 1/day fixed", ratelimit.NewMemoryStore(), WithChecks(checksOfPro))
+	f.check(2, ratelimit.Check{Policy: "daily", Plan: "free", Key: "user:1"})
+	const upgraded = "[daily.pro: 1 used, 99999 left;]"
+	f.want("from the list", f.post("action=lookup&row="+f.get().MostRefused[0].ID).Lookup.Usage, upgraded)
+	f.want("by the plan's name", f.post("action=lookup&key=user:1&policy=daily.free").Lookup.Usage, upgraded)
+}
+
+func TestATenantUnderTheSameNameIsSpared(t *testing.T) {
+	checks := []ratelimit.Check{{Policy: "daily", Key: "user:1"}, {Policy: "daily", Plan: "pro", Key: "user:acme"}}
+	f := newFixtureFor(t, plans, ratelimit.NewMemoryStore(), WithChecks(func(context.Context, string) ([]ratelimit.Check, error) {
+		return checks, nil
+	}))
+	f.check(5, checks...)
+	f.want("after a reset", f.post("action=reset&key=user:1&policy=daily").Lookup.Usage,
+		"[daily: 0 used, 50 left; daily.pro user:acme: 5 used, 99995 left;]")
+
+	f.check(1, checks...)
+	tenantsRow := usage{limit: limitOf(checks[1])}.ID()
+	f.want("after a reset of the tenant's row", f.post("action=reset&key=user:1&limit="+tenantsRow).Lookup.Usage,
+		"[daily: 1 used, 49 left; daily.pro user:acme: 0 used, 100000 left;]")
+}

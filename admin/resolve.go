@@ -103,7 +103,7 @@ func explainPasted(resolver *clientip.Resolver, peer, headerText string) (*resol
 	explained.Pasted = true
 	for _, line := range ignored[:min(len(ignored), shownIgnored)] {
 		// Another header, such as Authorization, may hold a secret.
-		name, _, _ := strings.Cut(line, ": ")
+		name, _, _ := strings.Cut(line, ":")
 		explained.IgnoredLines = append(explained.IgnoredLines, printable(name))
 	}
 	explained.MoreIgnored = len(ignored) - len(explained.IgnoredLines)
@@ -129,21 +129,25 @@ const shownIgnored = 10
 
 // splitPaste returns the values of one header in pasted text, and the lines that are none.
 //
-// If any line starts with the header's name, the text is a request's headers. Otherwise each
-// line is a value, whatever it looks like: a client can send "unknown:80, 198.51.100.77".
+// If any line starts with the header's name, or with that of one which holds secrets, the text is
+// a request's headers. Otherwise each line is a value,
+// whatever it looks like: a client can send "unknown:80, 198.51.100.77".
 func splitPaste(text, name string) (values, ignored []string) {
 	var others []string
+	isHeaders := false
 	for line := range strings.Lines(text) {
 		line = strings.Trim(line, " \t\r\n") // This is all that net/http trims.
 		before, value, hasColon := strings.Cut(line, ":")
 		// curl -v puts "> " before each header that it sends.
-		if hasColon && strings.EqualFold(strings.Trim(before, "> \t"), name) {
+		lineName := http.CanonicalHeaderKey(strings.Trim(before, "> \t"))
+		if hasColon && lineName == name {
 			values = append(values, strings.Trim(value, " \t"))
 		} else if line != "" {
 			others = append(others, line)
 		}
+		isHeaders = isHeaders || hasColon && (lineName == name || lineName == "Authorization" || lineName == "Cookie")
 	}
-	if len(values) == 0 {
+	if !isHeaders {
 		return others, nil
 	}
 	return values, others

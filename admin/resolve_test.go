@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"net/http"
 	"net/http/httptest"
+	"regexp"
 	"strconv"
 	"strings"
 	"testing"
@@ -76,6 +77,8 @@ func TestThePageSaysWhatItIgnored(t *testing.T) {
 	f := newFixture(t, ratelimit.NewMemoryStore())
 	page := f.browse(resolveForm("10.0.0.1", "Authorization: Bearer s3cret\nX-Forwarded-For: 192.0.2.1\n192.0.2.2"))
 	f.shows(page, "so they were ignored: Authorization 192.0.2.2", "The client is 192.0.2.1")
+	alone := f.browse(resolveForm("10.0.0.1", "Authorization:Bearer s3cret"))
+	f.want("the secret is shown", strings.Contains(page.html+alone.html, "s3cret"), "false")
 }
 
 func TestTheErrorForAnOversizedPasteIsInView(t *testing.T) {
@@ -87,11 +90,13 @@ func TestTheErrorForAnOversizedPasteIsInView(t *testing.T) {
 	f.shows(page, "Client IP of your own request reading the form, which may have 256 kB")
 }
 
+var namesAHeader = regexp.MustCompile(`(?i)x-forwarded-for|authorization|cookie`)
+
 func FuzzThePageAgreesWithTheMiddleware(f *testing.F) {
 	f.Add("unknown:80, 198.51.100.77")
 	f.Add("Name: 192.0.2.1,\u00a010.0.0.2\u00a0")
 	f.Fuzz(func(t *testing.T, value string) {
-		if strings.ContainsAny(value, "\r\n") || strings.Contains(strings.ToLower(value), "x-forwarded-for") {
+		if strings.ContainsAny(value, "\r\n") || namesAHeader.MatchString(value) {
 			return // That is several values, or a whole header.
 		}
 		var found string

@@ -44,7 +44,7 @@ func (h *handler) readView(w http.ResponseWriter, r *http.Request) *view {
 		return &view{section: sectionNamed(r.URL.Query().Get("section")), err: err}
 	}
 
-	v := &view{form: f, section: sectionKey}
+	v := &view{form: f.withoutSecrets(resolverOf(r).HeaderName()), section: sectionKey}
 	switch f.Action {
 	case actionConfirm:
 		v = h.views.requested(f.View)

@@ -29,7 +29,7 @@ func (h *handler) subjectOf(r *http.Request, f form) (*subject, error) {
 		}
 		return &subject{key: check.Key, listed: &check}, nil
 	case f.View != "":
-		return h.subjectOfView(f.View, f.Action)
+		return h.subjectOfView(f.View, f.Action, policy)
 	case f.Key != "":
 		return h.likeliestSubject(r, f.Key, policy), nil
 	default:
@@ -37,14 +37,14 @@ func (h *handler) subjectOf(r *http.Request, f form) (*subject, error) {
 	}
 }
 
-// subjectOfView returns an earlier view's subject. A new look-up of it is for all its limits.
-func (h *handler) subjectOfView(id, action string) (*subject, error) {
+// subjectOfView returns an earlier view's subject. A new look-up keeps only its key.
+func (h *handler) subjectOfView(id, action, policy string) (*subject, error) {
 	earlier := h.views.requested(id).subject
 	if earlier == nil {
 		return nil, errViewGone
 	}
 	if action == actionLookup {
-		return &subject{key: earlier.key}, nil
+		return &subject{key: earlier.key, policy: policy}, nil
 	}
 	return earlier, nil
 }

@@ -5,10 +5,15 @@ import (
 	"errors"
 	"slices"
 	"sync"
+	"time"
 )
 
-// keptViews bounds the memory that views take, since each can hold a whole form.
-const keptViews = 100
+const (
+	// keptViews bounds the memory that views take, since each can hold a whole form.
+	keptViews = 100
+	// viewLife keeps an old link from confirming a change that was proposed long ago.
+	viewLife = time.Hour
+)
 
 // The sections of the page, by their IDs in page.html.
 const (
@@ -28,6 +33,7 @@ func sectionNamed(name string) string {
 // key would end up in logs and in the browser's history.
 type view struct {
 	id      string
+	keptAt  time.Time
 	section string // where the answer or the error is shown
 	form    form
 	err     error
@@ -52,6 +58,7 @@ func (vs *views) keep(v *view) {
 		return
 	}
 	v.id = rand.Text()
+	v.keptAt = time.Now()
 	if len(vs.latest) == keptViews {
 		vs.latest = slices.Delete(vs.latest, 0, 1)
 	}
@@ -69,7 +76,7 @@ func (vs *views) requested(id string) *view {
 	vs.mu.Lock()
 	defer vs.mu.Unlock()
 	i := slices.IndexFunc(vs.latest, func(v *view) bool { return v.id == id })
-	if i < 0 {
+	if i < 0 || time.Since(vs.latest[i].keptAt) > viewLife {
 		return &view{section: sectionKey, err: errViewGone}
 	}
 	return vs.latest[i]

@@ -79,8 +79,8 @@ func (s *Set) Contains(addr netip.Addr) bool {
 	return s.containsIPv6(addr)
 }
 
-// HoldsEveryone reports whether the set has all IPv4 addresses, or all public IPv6 ones. It
-// judges by addresses that are far apart, so that halves such as 0.0.0.0/1 count too.
+// HoldsEveryone reports whether the set spans the whole public IPv4 or IPv6 space. It judges by a
+// few addresses that are far apart, so that halves such as 0.0.0.0/1 count too.
 func (s *Set) HoldsEveryone() bool {
 	holdsAll := func(addresses ...string) bool {
 		return !slices.ContainsFunc(addresses, func(text string) bool { return !s.Contains(netip.MustParseAddr(text)) })

@@ -41,8 +41,6 @@ func normalize(prefix netip.Prefix, entry string) (netip.Prefix, error) {
 	first, _, hasDash := strings.Cut(entry, "-")
 	firstAddr, _ := clientip.Parse(first)
 	switch {
-	case prefix.IsValid():
-		return clientip.Normalize(prefix)
 	case hasDash && (first == "" || firstAddr.IsValid()):
 		return prefix, errors.New("a span from one address to another isn't read; write CIDR ranges such as 10.0.0.0/24")
 	case strings.Contains(entry, "*"):
@@ -68,9 +66,9 @@ func maskAt(words []string) (mask string, count int) {
 }
 
 // isMask reports whether an address can only be a netmask or a wildcard mask. No host has one
-// that starts with 255 or with 0, apart from 0.0.0.0.
+// that starts with 240 or more, or with 0, apart from 0.0.0.0.
 func isMask(addr netip.Addr) bool {
-	return addr.Is4() && !addr.IsUnspecified() && (addr.As4()[0] == 255 || addr.As4()[0] == 0)
+	return addr.Is4() && !addr.IsUnspecified() && (addr.As4()[0] >= 240 || addr.As4()[0] == 0)
 }
 
 // lengthOf returns how many leading ones a mask has, if it has no others.

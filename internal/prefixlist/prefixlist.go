@@ -22,8 +22,8 @@ var (
 	// yamlMark is the dash before an item, or the three before a document.
 	yamlMark = regexp.MustCompile(`^\s*(---|-)(\s|$)`)
 
-	// An entry starts with digits and a dot, or with hex digits and a colon.
-	startOfEntry = regexp.MustCompile(`^[\s"'\[,;]*(\d+\.|[[:xdigit:]]*:[[:xdigit:]:]|$)`)
+	// mayBeAddress matches a part of an address or a host name, even a mistyped one.
+	mayBeAddress = regexp.MustCompile(`\w[./]\w|::|[[:xdigit:]]:[[:xdigit:]]`)
 )
 
 // Parse returns the networks in a text.
@@ -50,6 +50,9 @@ func Parse(text string) ([]netip.Prefix, error) {
 			return nil, fmt.Errorf("line %d: %w", number, err)
 		}
 	}
+	if hasName && len(prefixes) == 0 && !strings.Contains(text, "[") {
+		return nil, errors.New("this is a name with no ranges, not a list; host names aren't looked up")
+	}
 	return prefixes, nil
 }
 
@@ -64,19 +67,18 @@ func checkIsList(text string) error {
 	return nil
 }
 
-// withoutRemark cuts a line at the first ";" that no entry follows, as in "1.4.0.0/17 ; SBL256893".
+// withoutRemark cuts a line at the first ";" after which nothing could be an address, as in
+// "1.4.0.0/17 ; SBL256893".
 func withoutRemark(line string) string {
-	for i := range len(line) {
-		startsRun := line[i] == ';' && (i == 0 || line[i-1] != ';')
-		if startsRun && !startOfEntry.MatchString(line[i+1:min(len(line), i+lookAhead)]) {
-			return line[:i]
+	end := len(line)
+	for {
+		i := strings.LastIndexByte(line[:end], ';')
+		if i < 0 || mayBeAddress.MatchString(line[i:end]) {
+			return line[:end]
 		}
+		end = i
 	}
-	return line
 }
-
-// lookAhead keeps the time linear on a line of many separators.
-const lookAhead = 64
 
 func entriesOf(line string) []string {
 	line = strings.ReplaceAll(line, `\/`, "/") // JSON may escape a slash.
