@@ -199,8 +199,33 @@ func TestSaaSExample(t *testing.T) {
 	mentions(t, metrics, `ratelimit_requests_total{policy="login",result="refused"} 1`)
 	equal(t, "the dry run is seen", strings.Contains(metrics, `policy="stricter",result="would_refuse"} 0`), false)
 	mentions(t, private.do("GET /debug/ratelimit/").body, "127.0.0.2")
-	mentions(t, private.do("POST /debug/ratelimit/ action=reset&key=user:admin").body, "has been reset")
+	reset := private.askPage("/debug/ratelimit/", "action=reset&key=user:admin")
+	equal(t, "the login, after a reset", reset.Lookup.Usage.String(), "login: 5 of 5")
 	equal(t, "freed", c.tally(1, "POST /login user=admin&password=right"), "1x200")
+}
+
+func TestSaaSExampleGivesSupportOneTrueAnswer(t *testing.T) {
+	// With windows this long, nothing refills while the test runs.
+	policies := strings.NewReplacer("50/s", "50/day", "100/s", "100/day", "3/minute", "3/day").
+		Replace(readFile(t, "../examples/saas/policies.txt"))
+	dir := t.TempDir()
+	adminAddr := testserver.FreeAddr(t)
+	c, _ := runExample(t, "saas", "-admin-addr", adminAddr, "-customers", filepath.Join(dir, "customers.db"),
+		"-policies", testserver.WriteFile(t, dir, "policies", policies))
+	private := newClient(t, "127.0.0.1", adminAddr)
+	ask := func(form string) string { return private.askPage("/debug/ratelimit/", form).Lookup.Usage.String() }
+
+	equal(t, "requests", c.tally(60, "GET /", "Authorization", "Bearer pro-token"), "60x200")
+	equal(t, "the pro customer", ask("action=lookup&key=user:2"),
+		"rate.pro: 40 of 100; daily.pro: 99940 of 100000; monthly: 1999940 of 2000000; stricter: 0 of 3, would be refused; "+
+			"tokens.pro: 1000000 of 1000000; tenant of tenant:large: 40 of 100")
+	equal(t, "a colleague who has spent nothing", ask("action=lookup&key=user:3&policy=monthly"), "monthly: 500000 of 500000")
+	equal(t, "a suspended customer", ask("action=lookup&key=user:4&policy=monthly"), "monthly: 0 of 0, refused")
+	equal(t, "an address", ask("action=lookup&key=203.0.113.7"), "ip: 100 of 100")
+
+	equal(t, "a reset", ask("action=reset&key=user:2&policy=daily"), "daily.pro: 100000 of 100000")
+	ask("action=reset&key=user:2")
+	equal(t, "the tenant, after a reset of one user", ask("action=lookup&key=tenant:large"), "tenant: 40 of 100")
 }
 
 // runSaaSWithTable starts the SaaS example, and returns a function that changes the row of

@@ -38,9 +38,18 @@ func openCustomers(path string) (customers, error) {
 }
 
 func (c customers) byToken(ctx context.Context, token string) (user, error) {
-	const query = "SELECT id, plan, tenant, monthly_limit, billing_day FROM customers WHERE token = ?"
+	return scanUser(c.db.QueryRowContext(ctx, selectUser+" WHERE token = ?", token))
+}
+
+func (c customers) byID(ctx context.Context, id string) (user, error) {
+	return scanUser(c.db.QueryRowContext(ctx, selectUser+" WHERE id = ?", id))
+}
+
+const selectUser = "SELECT id, plan, tenant, monthly_limit, billing_day FROM customers"
+
+func scanUser(row *sql.Row) (user, error) {
 	var u user
-	err := c.db.QueryRowContext(ctx, query, token).Scan(&u.id, &u.plan, &u.tenant, &u.monthlyLimit, &u.billingDay)
+	err := row.Scan(&u.id, &u.plan, &u.tenant, &u.monthlyLimit, &u.billingDay)
 	return u, err
 }
 

@@ -6,7 +6,6 @@ import (
 	"net/netip"
 
 	"github.com/ratelimit/ratelimit"
-	"github.com/ratelimit/ratelimit/admin"
 )
 
 // withLimits sets up all of the service's rate limiting.
@@ -32,7 +31,7 @@ func withLimits(limiter *ratelimit.PolicyLimiter, table customers, proxies []net
 	mux.Handle("GET /export", authenticate(twoAtATime(byPlan()(http.HandlerFunc(export)))))
 	mux.Handle("GET /usage", authenticate(showUsage(limiter)))
 	mux.Handle("/", authenticate(byPlan()(hello)))
-	return resolve(byIP(mux)), resolve(admin.New(limiter))
+	return resolve(byIP(mux)), resolve(statusPage(limiter, table))
 }
 
 // checksFor returns the checks of a user's request: one for the tenant, and the rest
