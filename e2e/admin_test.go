@@ -8,21 +8,14 @@ import (
 	"net/url"
 	"os"
 	"path/filepath"
+	"strings"
 	"testing"
 	"testing/synctest"
 	"time"
 
-	"github.com/chromedp/chromedp"
-
 	"github.com/ratelimit/ratelimit"
 	"github.com/ratelimit/ratelimit/admin"
 	"github.com/ratelimit/ratelimit/internal/testserver"
-)
-
-// The size of a small phone's screen, in CSS pixels.
-const (
-	phoneWidth  = 360
-	phoneHeight = 740
 )
 
 const pagePolicies = `
@@ -32,40 +25,91 @@ const pagePolicies = `
 	login     = 5/15m sliding lockout 15m
 	stricter  = 20/minute dry-run`
 
-func TestTheStatusPageInABrowser(t *testing.T) {
+// openPage shows a new limiter's status page on a phone.
+func openPage(t *testing.T, traffic func(l *watchedLimiter)) (browser, *watchedLimiter) {
 	l := newLimiter(t, pagePolicies, ratelimit.NewMemoryStore())
 	resolve := ratelimit.ResolveClientIP(ratelimit.WithTrustedProxies(ratelimit.MustParsePrefixes("10.0.0.0/8")...))
 	server := httptest.NewServer(resolve(admin.New(l.PolicyLimiter)))
-	defer server.Close()
-
-	// Clients choose their keys, so the page must show this one as text.
-	const markup = `user:"><img src=x onerror="document.title='run'"><b>`
-	locked := ratelimit.Check{Policy: "login", Key: markup}
-	for range 9 {
-		_, err := l.Allow(t.Context(), locked)
-		noError(t, err)
-	}
+	t.Cleanup(server.Close)
+	traffic(l)
 
 	b := newBrowser(t)
 	b.open(server.URL+"/debug/ratelimit/", phoneWidth)
+	return b, l
+}
+
+func TestTheStatusPageResetsOnceInABrowser(t *testing.T) {
+	// Clients choose their keys, so the page must show this one as text.
+	const markup = `user:"><img src=x onerror="document.title='run'"><b>`
+	login := ratelimit.Check{Policy: "login", Key: markup}
+	daily := ratelimit.Check{Policy: "daily", Key: markup}
+	b, l := openPage(t, func(l *watchedLimiter) {
+		admits(t, l, 9, login)
+		admits(t, l, 20, daily)
+	})
 	equal(t, "the most refused", b.evaluate(`document.querySelector("#refused code").textContent`), markup)
 
 	b.submit("#refused button")
-	mentions(t, b.text("#lookup"), "0 of 5\trefused for ")
+	mentions(t, b.text("#lookup"), "locked out until ")
+	b.submit("#lookup tbody [value=reset]")
+	mentions(t, b.text("#change"), markup)
+	equal(t, "the question is in view", b.isInView("#change"), true)
+	equal(t, "logins before it is confirmed", admits(t, l, 1, login), 0)
 
-	b.submit("#key-form [value=reset]")
-	mentions(t, b.text("#lookup"), markup+" has been reset")
-	d, err := l.Peek(t.Context(), locked)
-	noError(t, err)
-	equal(t, "left after the reset", d.Remaining, 5)
+	view := b.evaluate(`document.querySelector("#change [name=view]").value`)
+	secondClick := "POST /debug/ratelimit/ action=confirm&view=" + view
+	b.submit("#change [value=confirm]")
+	mentions(t, b.text("#change"), "were reset")
+	mentions(t, b.text("#lookup"), "5 of 5")
+	equal(t, "logins afterwards", admits(t, l, 9, login), 5)
 
-	b.submit("#key-form [value=lookup]")
-	mentions(t, b.text("#lookup"), "has nothing spent")
+	mentions(t, newClient(t, "127.0.0.1", b.evaluate("location.host")).do(secondClick).body, "were reset")
+	for _, again := range []string{"location.reload()", "history.back()", "history.back()", "history.forward()"} {
+		b.navigate(again)
+		mentions(t, b.text("#lookup"), markup)
+		equal(t, "logins after "+again, admits(t, l, 1, login), 0)
+	}
+	equal(t, "left under another policy", admits(t, l, 50, daily), 30)
+}
 
-	b.typeInto("[name=peer]", "10.0.0.1")
-	b.typeInto("[name=header]", "</textarea><img src=x>, 10.0.0.2")
-	b.submit("#ip-form button")
+func TestTheStatusPageBlocksInABrowser(t *testing.T) {
+	pro := ratelimit.Check{Policy: "daily", Plan: "pro", Key: "user:7"}
+	b, l := openPage(t, func(l *watchedLimiter) { admits(t, l, 12345, pro) })
+
+	b.typeInto("#key-form [name=key]", pro.Key)
+	b.submit("#key-form button")
+	equal(t, "the usage", b.text("#lookup td.used"), "12345")
+	equal(t, "the lines that it takes", b.linesOf("#lookup td.used"), "1")
+
+	b.submit("#all-limits [value=block]")
+	b.submit("#change [value=lookup]")
+	mentions(t, b.text("#lookup"), pro.Key)
+	equal(t, "admitted after Cancel", admits(t, l, 1, pro), 1)
+
+	b.submit("#all-limits [value=block]")
+	mentions(t, b.text("#change"), "in this process?")
+	b.submit("#change [value=confirm]")
+	mentions(t, b.text("#lookup"), "would be blocked until ") // under the dry run
+	equal(t, "admitted afterwards", admits(t, l, 1, pro), 0)
+}
+
+func TestTheStatusPageExplainsAnAddressInABrowser(t *testing.T) {
+	b, _ := openPage(t, func(*watchedLimiter) {})
+	b.evaluate(`document.querySelector("#policies tbody tr:nth-child(3)").scrollIntoView()`)
+	equal(t, "the headings stay in view", b.isInView("#policies thead"), true)
+
+	resolve := func(headerExpression string) {
+		b.evaluate(`document.querySelector("[name=peer]").value = "10.0.0.1"`)
+		b.evaluate(`document.querySelector("[name=header]").value = ` + headerExpression)
+		b.submit("#ip-form button")
+	}
+	resolve(`"</textarea><img src=x>, 10.0.0.2"`)
 	mentions(t, b.text("#resolution"), "</textarea><img src=x>\tnot an IP address")
+	resolve(`"unknown:80, 198.51.100.77"`)
+	mentions(t, b.text("#resolution"), "The client is 198.51.100.77")
+	resolve(`"1".repeat(300000)`)
+	mentions(t, b.text("[role=alert]"), "256 kB")
+	equal(t, "the error is in view", b.isInView("[role=alert]"), true)
 	equal(t, "outside assets", b.evaluate(`performance.getEntriesByType("resource").length`), "0")
 
 	if *update {
@@ -81,16 +125,26 @@ func pageAfterTraffic(t *testing.T) string {
 	synctest.Test(t, func(t *testing.T) {
 		time.Sleep(time.Until(time.Date(2027, time.January, 2, 9, 0, 0, 0, time.UTC)))
 		l := newLimiter(t, pagePolicies, ratelimit.NewMemoryStore())
-		page := ratelimit.ResolveClientIP(ratelimit.WithTrustedHops(2))(admin.New(l.PolicyLimiter))
+		behindAuth := admin.WithAuth(func(*http.Request) bool { return true })
+		page := ratelimit.ResolveClientIP(ratelimit.WithTrustedHops(2))(admin.New(l.PolicyLimiter, behindAuth, admin.WithChecks(proChecks)))
 		sendSampleTraffic(t, l.PolicyLimiter)
 
-		r := httptest.NewRequest(http.MethodPost, "/", nil)
+		posted := httptest.NewRecorder()
+		form := httptest.NewRequest(http.MethodPost, "/", nil)
+		form.PostForm = url.Values{"action": {"lookup"}, "key": {"user:7"}}
+		page.ServeHTTP(posted, form)
+
+		query, _, _ := strings.Cut(posted.Header().Get("Location"), "#")
+		r := httptest.NewRequest(http.MethodGet, "/"+query, nil)
 		r.RemoteAddr = "10.0.1.5:41000"
-		r.PostForm = url.Values{"action": {"lookup"}, "key": {"user:admin"}}
 		r.Header.Set(xff, "198.51.100.20, 10.0.1.9")
 		page.ServeHTTP(w, r)
 	})
 	return w.Body.String()
+}
+
+func proChecks(_ context.Context, key string) ([]ratelimit.Check, error) {
+	return []ratelimit.Check{{Policy: "daily", Plan: "pro", Key: key}, {Policy: "login", Key: key}}, nil
 }
 
 // sendSampleTraffic takes just under ten minutes, in ticks of a tenth of a second.
@@ -125,72 +179,4 @@ func sendSampleTraffic(t *testing.T, l *ratelimit.PolicyLimiter) {
 			}
 		}
 	}
-}
-
-// A browser is a headless Chromium or Chrome that can reach only 127.0.0.1.
-type browser struct {
-	t   *testing.T
-	ctx context.Context
-}
-
-func newBrowser(t *testing.T) browser {
-	ctx, cancel := context.WithTimeout(context.Background(), time.Minute)
-	t.Cleanup(cancel)
-
-	// chromedp finds the program, and turns the sandbox off only for root.
-	options := append(chromedp.DefaultExecAllocatorOptions[:],
-		chromedp.UserDataDir(testserver.Dir(t)),
-		chromedp.Flag("disable-component-update", true),
-		chromedp.Flag("disable-quic", true),
-		chromedp.Flag("host-resolver-rules", "MAP * ~NOTFOUND, EXCLUDE 127.0.0.1"),
-	)
-	ctx, cancel = chromedp.NewExecAllocator(ctx, options...)
-	t.Cleanup(cancel)
-
-	ctx, cancel = chromedp.NewContext(ctx)
-	t.Cleanup(cancel)
-	return browser{t: t, ctx: ctx}
-}
-
-func (b browser) open(page string, width int64) {
-	b.t.Helper()
-	noError(b.t, chromedp.Do(b.ctx, chromedp.EmulateViewport(width, phoneHeight), chromedp.Navigate(page)))
-}
-
-// evaluate returns the value of a JavaScript expression, as a string.
-func (b browser) evaluate(expression string) string {
-	b.t.Helper()
-	result, err := chromedp.Run(b.ctx, chromedp.Evaluate[string]("String("+expression+")"))
-	noError(b.t, err)
-	return result
-}
-
-func (b browser) text(selector string) string {
-	b.t.Helper()
-	return b.evaluate(`document.querySelector("` + selector + `").innerText`)
-}
-
-func (b browser) typeInto(selector, text string) {
-	b.t.Helper()
-	noError(b.t, chromedp.Do(b.ctx, chromedp.SendKeys(chromedp.CSS(selector), text)))
-}
-
-// submit clicks a button, and checks that the page which follows fits a phone and has
-// run none of a client's markup.
-func (b browser) submit(button string) {
-	b.t.Helper()
-	_, err := chromedp.RunResponse(b.ctx, chromedp.Click(chromedp.CSS(button)))
-	noError(b.t, err)
-
-	equal(b.t, "the title", b.evaluate(`document.title`), "Rate limits")
-	equal(b.t, "images", b.evaluate(`document.images.length`), "0")
-	equal(b.t, "fits a phone", b.evaluate(fmt.Sprint(`document.documentElement.scrollWidth <= `, phoneWidth)), "true")
-}
-
-func (b browser) saveScreenshot(page string, width int64, path string) {
-	b.t.Helper()
-	b.open(page, width)
-	png, err := chromedp.Run(b.ctx, chromedp.FullScreenshot(100))
-	noError(b.t, err)
-	noError(b.t, os.WriteFile(path, png, 0o644))
 }
