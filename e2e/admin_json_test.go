@@ -60,13 +60,13 @@ func (rows usageRows) String() string {
 }
 
 // askPage posts a form to the status page at path, or gets the page if the form is "".
-func (c client) askPage(path, form string, headers ...string) pageReply {
+func (c client) askPage(path, form string) pageReply {
 	c.t.Helper()
 	request := "GET " + path + "?format=json"
 	if form != "" {
 		request = "POST " + path + "?format=json " + form
 	}
-	r := c.do(request, headers...)
+	r := c.do(request)
 	reply := pageReply{status: r.status}
 	if err := json.Unmarshal([]byte(r.body), &reply); err != nil {
 		c.t.Fatalf("%s: status %d, %v:\n%s", request, r.status, err, r.body)

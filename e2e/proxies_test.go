@@ -46,6 +46,16 @@ func startApp(t *testing.T, network string, opts ...ratelimit.Option) string {
 type startProxy func(t *testing.T, upstream string) string
 
 func startNginx(t *testing.T, upstream string) string {
+	return startNginxWith(t, upstream, `
+		location / {
+			proxy_pass http://app;
+			proxy_set_header X-Forwarded-For $proxy_add_x_forwarded_for;
+			proxy_set_header X-Real-IP $remote_addr;
+		}`)
+}
+
+// startNginxWith starts nginx with locations in which upstream is called "app".
+func startNginxWith(t *testing.T, upstream, locations string) string {
 	dir := testserver.Dir(t)
 	addr := testserver.FreeAddr(t)
 	config := testserver.WriteFile(t, dir, "nginx.conf", fmt.Sprintf(`
@@ -57,13 +67,9 @@ func startNginx(t *testing.T, upstream string) string {
 			upstream app { server %s; }
 			server {
 				listen %s;
-				location / {
-					proxy_pass http://app;
-					proxy_set_header X-Forwarded-For $proxy_add_x_forwarded_for;
-					proxy_set_header X-Real-IP $remote_addr;
-				}
+				%s
 			}
-		}`, upstream, addr))
+		}`, upstream, addr, locations))
 	return testserver.Start(t, dir, addr, "nginx", "-e", "stderr", "-p", dir, "-c", config).Addr
 }
 
