@@ -55,9 +55,11 @@ var (
 	policies     ratelimit.Policies
 	authenticate func(http.Handler) http.Handler
 	userOf       func(*http.Request) user
+	userByKey    func(context.Context, string) (user, error)
 	complete     func(http.ResponseWriter, *http.Request) int
 	checks       []ratelimit.Check
 	decision     ratelimit.Decision
+	proxies      []netip.Prefix
 	id           string
 	used         int
 	paris        *time.Location
