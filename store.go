@@ -56,7 +56,7 @@ func WithFallback(fallback *MemoryStore) LimiterOption {
 
 // Ping makes one real write to a shared store, and returns an error that wraps
 // [ErrUnavailable] if that fails. Use it to find a wrong address, password or permission
-// at start-up. In a cluster it reaches one node. With a [MemoryStore] it returns nil.
+// at start-up. In a cluster it writes to each node. With a [MemoryStore] it returns nil.
 func (l *PolicyLimiter) Ping(ctx context.Context) error { return l.backend.ping(ctx) }
 
 // A Status is the condition of a limiter's store, as this process sees it.

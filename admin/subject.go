@@ -30,7 +30,7 @@ func (h *handler) subjectOf(r *http.Request, f form) (*subject, error) {
 		return &subject{key: check.Key, listed: &check}, nil
 	case f.View != "":
 		return h.subjectOfView(f.View, f.Action, policy)
-	case f.Key != "":
+	case strings.TrimSpace(f.Key) != "":
 		return h.likeliestSubject(r, f.Key, policy), nil
 	default:
 		return nil, errors.New(`enter a key, such as "203.0.113.7" or "user:42"`)

@@ -14,7 +14,7 @@ type Traits struct {
 
 	// ShardOf names the server that holds a key, for a store that has several. The limiter
 	// then keeps using the others while one is down. It must return at once, and is called
-	// only after a failure.
+	// only after a failure, or for a Ping.
 	ShardOf func(key string) string
 
 	// Now is the store's clock, if this process can read it. The limiter goes by it for how

@@ -103,7 +103,7 @@ func onEachStoppableStore(t *testing.T, test func(t *testing.T, to target, serve
 	})
 	t.Run("cluster", func(t *testing.T) {
 		nodes, addrs := testserver.Cluster(t, 3)
-		test(t, target{kind: kindCluster, addr: addrs[0]}, nodes...)
+		test(t, target{kind: kindCluster, addr: addrs[0]}, nodes[2])
 	})
 }
 

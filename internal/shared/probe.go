@@ -2,11 +2,9 @@ package shared
 
 import (
 	"context"
-	"crypto/rand"
 	"time"
 
 	"github.com/ratelimit/ratelimit/driver"
-	"github.com/ratelimit/ratelimit/internal/journal"
 )
 
 // probeRule always has room, so that a probe writes. A store that is full or
@@ -21,9 +19,6 @@ var probeRule = &driver.Rule{
 	Period:    time.Millisecond,
 }
 
-// pingKey is this process's own, so that replicas don't contend for one row.
-var pingKey = rand.Text()
-
 func (s *Store) write(ctx context.Context, key string) error {
 	return s.driver.Do(ctx, driver.Take, []driver.Op{{Rule: probeRule, Key: key, Cost: 1}})
 }
@@ -35,29 +30,4 @@ func (s *Store) probe(key string) error {
 		return nil
 	}
 	return err
-}
-
-// Ping writes to the store, whatever the breakers say.
-func (s *Store) Ping(ctx context.Context) error {
-	err := s.write(ctx, pingKey)
-	if journal.FateOf(err) != journal.UnderWay {
-		return err
-	}
-
-	// A first call has to connect, which can take longer than a decision may. Only a second
-	// shows whether decisions will be in time.
-	replied := make(chan error, 1)
-	go func() {
-		_, lateErr := journal.LateReplyOf(err).Wait()
-		replied <- lateErr
-	}()
-	select {
-	case <-ctx.Done():
-		return err
-	case lateErr := <-replied:
-		if lateErr != nil {
-			return lateErr
-		}
-		return s.write(ctx, pingKey)
-	}
 }

@@ -27,6 +27,7 @@ type Store struct {
 	mirror   *memory.Mirror
 	journal  *journal.Journal
 	breakers *breaker.Set
+	shardOf  func(key string) string // nil if the store has one shard
 
 	overloadWarning, undecidedWarning, dropWarning rate.Sometimes
 }
@@ -35,6 +36,7 @@ type Store struct {
 func New(d Driver, traits driver.Traits, states *memory.Store, sentinel error) *Store {
 	s := &Store{
 		driver:           d,
+		shardOf:          traits.ShardOf,
 		mirror:           memory.NewMirror(states, traits.Now),
 		overloadWarning:  rate.Sometimes{Interval: time.Minute},
 		undecidedWarning: rate.Sometimes{Interval: time.Minute},
