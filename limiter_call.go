@@ -259,6 +259,15 @@ func oversizedError(op *driver.Op) error {
 	return fmt.Errorf("%w: policy %q admits at most %d", ErrCostExceedsLimit, op.Rule.Label, op.Rule.Limit)
 }
 
+func (c *call) hasLeasedOp() bool {
+	for i := range c.ops {
+		if c.ops[i].Rule.Leased {
+			return true
+		}
+	}
+	return false
+}
+
 // onlyDryRuns reports whether no op could refuse the call.
 func (c *call) onlyDryRuns() bool {
 	for i := range c.ops {
@@ -278,7 +287,7 @@ func (c *call) failMode() FailMode {
 			anyEnforced = true
 		}
 	}
-	if !anyEnforced {
+	if !anyEnforced || c.onlyDryRuns() {
 		return FailLocal // Dry runs go on counting during an outage, and blocks hold.
 	}
 	return strictest

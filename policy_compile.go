@@ -46,11 +46,12 @@ type settings struct {
 	cost         int
 	lockout      time.Duration
 	dryRun       bool
+	leased       bool
 	onStoreError FailMode
 }
 
 func (p *Policy) settings() settings {
-	return settings{cost: p.Cost, lockout: p.Lockout, dryRun: p.DryRun, onStoreError: p.OnStoreError}
+	return settings{cost: p.Cost, lockout: p.Lockout, dryRun: p.DryRun, leased: p.Leased, onStoreError: p.OnStoreError}
 }
 
 func (p *Policy) compile(name, label string) *compiledPolicy {
@@ -91,6 +92,7 @@ func (c *compiledPolicy) setRule(p *Policy) {
 		Period:    p.Period,
 		Lockout:   c.lockout,
 		DryRun:    c.dryRun,
+		Leased:    c.leased,
 	}
 	c.rule = rule
 	c.window = p.Period

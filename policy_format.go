@@ -49,6 +49,9 @@ func (p Policy) String() string {
 	if p.Lockout > 0 {
 		text += " lockout " + formatDuration(p.Lockout)
 	}
+	if p.Leased {
+		text += " leased"
+	}
 	if p.DryRun {
 		text += " dry-run"
 	}

@@ -15,7 +15,7 @@ var spareOverrides = sync.Pool{New: func() any { return new(compiledPolicy) }}
 func (c *compiledPolicy) override(p *Policy) (*compiledPolicy, error) {
 	denies := p.denies || p.hasCountOfZero()
 	if !denies {
-		if err := p.validate(); err != nil {
+		if err := c.validateOverride(p); err != nil {
 			return nil, fmt.Errorf("%w: the override of %q: %w", ErrInvalidPolicy, c.label, err)
 		}
 	}
@@ -29,12 +29,20 @@ func (c *compiledPolicy) override(p *Policy) (*compiledPolicy, error) {
 	o.cost = cmp.Or(p.Cost, c.cost)
 	o.lockout = cmp.Or(p.Lockout, c.lockout)
 	o.dryRun = p.DryRun || c.dryRun
+	o.leased = (p.Leased || c.leased) && o.lockout == 0
 	o.onStoreError = cmp.Or(p.OnStoreError, c.onStoreError)
 	if o.dryRun && !c.dryRun {
 		o.states = c.dryRunStates // A trial must not change what is enforced.
 	}
 	o.setLimit(p)
 	return o, nil
+}
+
+func (c *compiledPolicy) validateOverride(p *Policy) error {
+	if p.Leased && c.lockout != 0 {
+		return errLeasedLockout
+	}
+	return p.validate()
 }
 
 // release lets an override's memory serve another call. Nothing may hold its rule any more.

@@ -20,6 +20,7 @@ import (
 //	credits   = 50000/month in Europe/Paris
 //	seats     = 1000/year from 2027-03-15
 //	signup    = 2/3s fixed from first request
+//	tenant    = 10000/s leased
 //	search    = 60/30s sliding dry-run
 //	login     = 5/15m lockout 15m fail-closed  # or fail-open, or fail-local
 //
@@ -47,7 +48,7 @@ var (
 	settingName     = regexp.MustCompile(`^(?i:burst|cost|lockout|in|from)$`)
 
 	// mayBeMeant tells plain words from what may be an entry or a setting, even a wrong one.
-	mayBeMeant = regexp.MustCompile(`(?i)[\d:=/]|^;\s*(in|from|unlimited|deny|burst|cost|lockout|fixed|sliding|dry|fail)`)
+	mayBeMeant = regexp.MustCompile(`(?i)[\d:=/]|^;\s*(in|from|unlimited|deny|burst|cost|lockout|leased|fixed|sliding|dry|fail)`)
 )
 
 // withoutRemark cuts a line at the first ";" after which it has only plain words.

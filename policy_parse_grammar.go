@@ -20,7 +20,7 @@ import (
 //	months   = [ number ] ( "month" | "year" )
 //	setting  = "burst" number | "fixed" | "sliding"
 //	         | "in" zone | "from" ( date [ time ] | "first request" )
-//	         | "cost" number | "lockout" duration | "dry-run"
+//	         | "cost" number | "lockout" duration | "leased" | "dry-run"
 //	         | "fail-local" | "fail-open" | "fail-closed"
 //	duration = [ amount ] unit { amount unit }
 func parsePolicy(text string) (Policy, error) {
@@ -198,6 +198,8 @@ func (p *policyParser) setting() error {
 		return p.cost()
 	case "lockout":
 		return p.lockout()
+	case "leased":
+		return p.leased()
 	case "dryrun":
 		return p.dryRun()
 	case "faillocal":
@@ -208,7 +210,7 @@ func (p *policyParser) setting() error {
 		return p.failMode(FailClosed)
 	default:
 		return p.words.errorHere(
-			"expected burst, cost, fixed, sliding, in, from, lockout, dry-run, fail-local, fail-open or fail-closed")
+			"expected burst, cost, fixed, sliding, in, from, lockout, leased, dry-run, fail-local, fail-open or fail-closed")
 	}
 }
 
@@ -282,6 +284,16 @@ func (p *policyParser) lockout() error {
 	var err error
 	p.policy.Lockout, err = p.duration()
 	return err
+}
+
+func (p *policyParser) leased() error {
+	if p.policy.Leased {
+		return p.conflict()
+	}
+	p.words.advance()
+
+	p.policy.Leased = true
+	return nil
 }
 
 func (p *policyParser) dryRun() error {

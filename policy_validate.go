@@ -11,6 +11,8 @@ import (
 
 const maxNameLength = 128
 
+var errLeasedLockout = errors.New("a lockout must see each request, so the policy can't be leased; keep one of the two")
+
 // validateName keeps names fit for response headers, metric labels and logs.
 func validateName(name string) error {
 	if name == "" {
@@ -57,6 +59,8 @@ func (p *Policy) validateSettings() error {
 		return fmt.Errorf("OnStoreError %d is unknown; use FailLocal, FailOpen or FailClosed", p.OnStoreError)
 	case p.Cost < 0:
 		return fmt.Errorf("cost %d is negative; use 0 for one token a request", p.Cost)
+	case p.Leased && p.Lockout != 0:
+		return errLeasedLockout
 	case p.Lockout != 0:
 		return validateSpan("lockout", p.Lockout)
 	}

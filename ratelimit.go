@@ -22,7 +22,7 @@ type Check struct {
 	Cost   int    // 0 means the policy's Cost, and 1 if that is 0 too
 
 	// Override is this key's own limit, in place of the named policy's and any plan's. Usage,
-	// metrics and headers keep the policy's name, and it lends its Cost, Lockout, DryRun and
+	// metrics and headers keep the policy's name, and it lends its Cost, Lockout, DryRun, Leased and
 	// OnStoreError unless the override sets them. An override whose count is 0 denies.
 	Override *Policy
 }

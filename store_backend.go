@@ -123,34 +123,42 @@ func (b *backend) decide(ctx context.Context, action driver.Action, c *call) err
 	}
 }
 
-func (b *backend) takeShared(ctx context.Context, c *call) error {
+func (b *backend) takeShared(ctx context.Context, c *call) (err error) {
 	if c.uninterruptible {
 		ctx = context.WithoutCancel(ctx)
 	}
+	if c.hasLeasedOp() {
+		err = b.takeLeased(ctx, c)
+	} else {
+		err = b.takeFromShared(ctx, c)
+	}
+
+	if err != nil && c.onlyDryRuns() {
+		c.forgetOps() // A dry run never fails, even if its caller has gone.
+		return nil
+	}
+	return err
+}
+
+func (b *backend) takeFromShared(ctx context.Context, c *call) error {
 	var latency *time.Duration
 	if c.timed {
 		latency = &c.route.latency
 	}
-
-	failure := b.shared.Take(ctx, c.ops, c.ids, latency)
-	switch {
-	case failure == nil:
-		return nil
-	case ctx.Err() != nil:
-		failure.Refuse(c.ops, c.ids)
-		return abandon(ctx, c)
-	default:
-		return b.followFailMode(ctx, c, failure)
+	if failure := b.shared.Take(ctx, c.ops, c.ids, latency); failure != nil {
+		return b.takeAfter(ctx, c, failure)
 	}
+	return nil
 }
 
-// abandon ends a call whose caller has gone. That is no outage, and earns no free request.
-func abandon(ctx context.Context, c *call) error {
-	if c.onlyDryRuns() {
-		c.forgetOps() // A dry run never fails.
-		return nil
+// takeAfter ends a call that the shared store didn't decide. A caller who has gone is no
+// outage, and earns no free request.
+func (b *backend) takeAfter(ctx context.Context, c *call, failure *shared.Failure) error {
+	if ctx.Err() != nil {
+		failure.Refuse(c.ops, c.ids)
+		return ctx.Err()
 	}
-	return ctx.Err()
+	return b.followFailMode(ctx, c, failure)
 }
 
 // followFailMode decides a call after the shared store has failed.

@@ -20,6 +20,8 @@ import (
 var simulations = flag.Int("simulations", 40, "how many seeds TestSimulation runs")
 
 const (
+	leased = " leased"
+
 	simReplicas = 3
 	simCallers  = 4 // on each replica
 	simLength   = 12 * time.Second
@@ -41,7 +43,7 @@ type simulation struct {
 	server   *ratelimit.MemoryStore
 	replicas []*simReplica
 	limit    int
-	lockout  string // in a policy's words
+	setting  string // that every policy of the run has
 
 	mu      sync.Mutex
 	books   map[string]*simBook
@@ -60,7 +62,7 @@ type simBook struct {
 
 // A flight is one call to the store.
 type flight struct {
-	request *simRequest // nil for a write-back
+	request *simRequest // nil for a write-back or a lease
 	action  driver.Action
 	cost    int64
 	charged bool // the server has applied the cost
@@ -80,27 +82,35 @@ type simReplica struct {
 
 func (r *simReplica) Traits() driver.Traits { return r.shards.Traits() }
 
-// Do keeps the books of a call. A rule of the call's own identifies it at the server.
+// Do keeps the books of a call. A rule of its own identifies each op at the server. What is left
+// of several leases comes back in one call, which takes the wire of its first key.
 func (r *simReplica) Do(ctx context.Context, action driver.Action, ops []driver.Op) error {
-	rule, key := ops[0].Rule, ops[0].Key
-	if rule.Name != "default" || action == driver.Peek {
+	if ops[0].Rule.Name != "default" || action == driver.Peek {
 		return r.shards.Do(ctx, action, ops)
 	}
-	f := &flight{action: action, cost: ops[0].Cost}
-	f.request, _ = ctx.Value(simRequestKey{}).(*simRequest)
-	ops[0].Rule = new(*rule)
-	r.sim.locked(func() { r.sim.flights[ops[0].Rule] = f })
+	request, _ := ctx.Value(simRequestKey{}).(*simRequest)
+	flights := map[string]*flight{} // by key
+	for i := range ops {
+		op := &ops[i]
+		op.Rule = new(*op.Rule)
+		flights[op.Key] = &flight{request: request, action: action, cost: op.Cost}
+		r.sim.locked(func() { r.sim.flights[op.Rule] = flights[op.Key] })
+	}
+	noteOutcome := func(err error) {
+		for key, f := range flights {
+			r.sim.noteOutcome(key, f, err)
+		}
+	}
 
 	err := r.shards.Do(ctx, action, ops)
-	ops[0].Rule = rule
 	late, isLate := errors.AsType[*driver.LateError](err)
 	if !isLate {
-		r.sim.noteOutcome(key, f, err)
+		noteOutcome(err)
 		return err
 	}
 	return &driver.LateError{Err: late.Err, Wait: func() ([]driver.Op, error) {
 		answered, err := late.Wait()
-		r.sim.noteOutcome(key, f, err)
+		noteOutcome(err)
 		return answered, err
 	}}
 }
@@ -122,18 +132,19 @@ func (s *simulation) noteOutcome(key string, f *flight, err error) {
 }
 
 func (s *simulation) noteApplied(call *driver.Call) {
-	op := &call.Ops[0]
 	s.locked(func() {
-		if f := s.flights[op.Rule]; f != nil {
-			f.charged = op.Fits
-			s.books[op.Key].givenBack = s.books[op.Key].givenBack || op.Cost < 0
+		for _, op := range call.Ops {
+			if f := s.flights[op.Rule]; f != nil {
+				f.charged = op.Fits
+				s.books[op.Key].givenBack = s.books[op.Key].givenBack || op.Cost < 0
+			}
 		}
 	})
 }
 
 func (s *simulation) randomPolicies(random *rand.Rand) Policies {
 	rule := fmt.Sprintf(pick(random, simRules), s.limit)
-	return parse(s, "default = "+rule+s.lockout+pick(random, []string{"", "", "", " fail-closed"}))
+	return parse(s, "default = "+rule+s.setting+pick(random, []string{"", "", "", " fail-closed"}))
 }
 
 func pick[T any](random *rand.Rand, choices []T) T { return choices[random.IntN(len(choices))] }
@@ -143,7 +154,7 @@ func newSimulation(t *testing.T, random *rand.Rand, counts map[string]int) *simu
 		T:       t,
 		server:  ratelimit.NewMemoryStore(),
 		limit:   pick(random, []int{30, 150, 400, 10_000}),
-		lockout: pick(random, []string{"", " lockout 1h"}),
+		setting: pick(random, []string{"", " lockout 1h", leased}),
 		books:   map[string]*simBook{},
 		flights: map[*driver.Rule]*flight{},
 		counts:  counts,
@@ -222,7 +233,8 @@ func (r *simReplica) request(random *rand.Rand) {
 		if d.Allowed && sawItSpent && !corrected && !book.givenBack {
 			s.Errorf("%s was admitted after it was seen spent", key)
 		}
-		if err == nil && d.Remaining == 0 {
+		// On leases, a process may still hold tokens when the store has none.
+		if err == nil && d.Remaining == 0 && s.setting != leased {
 			r.seenSpent[key] = true
 		}
 	})
@@ -244,7 +256,8 @@ func (s *simulation) audit(key string) {
 	want := book.served
 	var doubt int64
 	for _, f := range book.unheard {
-		meantToCount := f.action == driver.Adjust || f.request.served
+		// A lease is taken for no request, and pays for none unless its reply is heard.
+		meantToCount := f.action == driver.Adjust || f.request != nil && f.request.served
 		switch {
 		case key[len(key)-1] == 'r':
 			doubt += max(f.cost, -f.cost) // Refunds of it were dropped, or netted in it.

@@ -36,6 +36,7 @@ type Rule struct {
 	Lockout   time.Duration // whole microseconds
 	Calendar  *Calendar     // nil unless OnCalendar
 	DryRun    bool
+	Leased    bool // the limiter may take many tokens at once; a store needn't know
 	// Uncounted is set for a rule under which only a block refuses. A Take or an Adjust
 	// leaves the state as it is.
 	Uncounted bool

@@ -36,6 +36,7 @@ var tables = []table{
 	{name: "Features", rows: featureRows},
 	{name: "Methods", rows: methodRows},
 	{name: "Redis", rows: redisRows},
+	{name: "Redis 1 ms away", rows: distantRedisRows},
 	{name: "Redis Cluster", rows: clusterRows},
 	{name: "PostgreSQL", rows: postgresRows},
 	{name: "SQLite", rows: sqliteRows},

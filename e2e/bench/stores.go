@@ -16,6 +16,7 @@ type load struct {
 	keys    int
 	perHour int // each key's limit
 	refused bool
+	leased  bool // whether our policy is
 }
 
 func (l load) row(warmUp int, contenders ...contender) row {
@@ -53,6 +54,7 @@ func (l load) ours(newStore func(*round) ratelimit.Store) contender {
 	return l.contender("ratelimit", func(r *round) decideFunc {
 		policy := ratelimit.PerHour(l.perHour)
 		policy.OnStoreError = ratelimit.FailClosed
+		policy.Leased = l.leased
 		limiter := must(ratelimit.NewLimiter(ratelimit.Policies{"default": policy}, ratelimit.WithStore(newStore(r))))
 		return func(ctx context.Context, key string) bool {
 			return must(limiter.Allow(ctx, ratelimit.Check{Key: key})).Allowed

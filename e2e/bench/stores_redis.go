@@ -29,19 +29,25 @@ var redisLoads = []load{
 // A connectFunc returns a new client of an empty Redis.
 type connectFunc func(*round) redis.UniversalClient
 
-// redisRows times each load twice: with the peers on a plain client, and on one that
-// batches their commands. This library always has the plain one.
-func redisRows(servers *round) []row {
-	addr := sync.OnceValue(func() string { return testserver.Redis(servers).Addr })
+// redisSetUps returns the two kinds of client for the peers, and our store, on the server at addr.
+func redisSetUps(addr func() string) (plain, pipelined connectFunc, newStore func(*round) ratelimit.Store) {
 	newClient := func(r *round) *redis.Client {
 		client := redis.NewClient(&redis.Options{Addr: addr()})
 		r.Cleanup(func() { check(client.Close()) })
 		check(client.FlushAll(background).Err())
 		return client
 	}
-	plain := func(r *round) redis.UniversalClient { return newClient(r) }
-	pipelined := func(r *round) redis.UniversalClient { return must(newClient(r).AutoPipeline()) }
-	newStore := func(r *round) ratelimit.Store { return redisstore.New(newClient(r), "bench") }
+	plain = func(r *round) redis.UniversalClient { return newClient(r) }
+	pipelined = func(r *round) redis.UniversalClient { return must(newClient(r).AutoPipeline()) }
+	newStore = func(r *round) ratelimit.Store { return redisstore.New(newClient(r), "bench") }
+	return plain, pipelined, newStore
+}
+
+// redisRows times each load twice: with the peers on a plain client, and on one that
+// batches their commands. This library always has the plain one.
+func redisRows(servers *round) []row {
+	addr := sync.OnceValue(func() string { return testserver.Redis(servers).Addr })
+	plain, pipelined, newStore := redisSetUps(addr)
 
 	var rows []row
 	for _, l := range redisLoads {
@@ -88,4 +94,31 @@ func clusterRows(servers *round) []row {
 
 	l := load{name: "One node, 256 callers, many keys", calls: 50_000, callers: 256, keys: manyKeys, perHour: 100}
 	return []row{l.row(redisWarmUp, l.ours(newStore))}
+}
+
+// distantRedisRows times one hot key through a relay that delays each round trip by a millisecond.
+// The peers are timed on both kinds of client.
+func distantRedisRows(servers *round) []row {
+	addr := sync.OnceValue(func() string {
+		return testserver.FarAway(servers, testserver.Redis(servers).Addr, time.Millisecond)
+	})
+	plain, pipelined, newStore := redisSetUps(addr)
+	onAutoPipeline := func(c contender) contender {
+		c.name += " on AutoPipeline"
+		return c
+	}
+
+	// The warm-up is short beside the calls, so that each lease that they use is mostly taken in the timing.
+	const warmUp = 10
+	var rows []row
+	for _, l := range []load{
+		{name: "One caller, one key", calls: 500, keys: 1, perHour: 100 * million},
+		{name: "256 callers, one key", calls: 30_000, callers: 256, keys: 1, perHour: 100 * million},
+		{name: "Leased, one caller, one key", calls: 2000, keys: 1, perHour: 100 * million, leased: true},
+		{name: "Leased, 256 callers, one key", calls: 100_000, callers: 256, keys: 1, perHour: 100 * million, leased: true},
+	} {
+		rows = append(rows, l.row(warmUp, l.ours(newStore), l.ulule(plain),
+			onAutoPipeline(l.ulule(pipelined)), onAutoPipeline(l.redisRate(pipelined))))
+	}
+	return rows
 }

@@ -56,7 +56,10 @@ func (s *Store) doOnCopy(ctx context.Context, action driver.Action, ops []driver
 	}
 	err := s.driver.Do(ctx, action, *sent)
 	if err == nil {
-		copy(ops, *sent)
+		for i, answered := range *sent {
+			answered.Rule = ops[i].Rule // A store may have put its own copy there.
+			ops[i] = answered
+		}
 	}
 	clear(*sent)
 	opBuffers.Put(sent)

@@ -12,6 +12,7 @@ import (
 	"github.com/ratelimit/ratelimit/driver"
 	"github.com/ratelimit/ratelimit/internal/breaker"
 	"github.com/ratelimit/ratelimit/internal/journal"
+	"github.com/ratelimit/ratelimit/internal/lease"
 	"github.com/ratelimit/ratelimit/internal/memory"
 )
 
@@ -27,6 +28,7 @@ type Store struct {
 	mirror   *memory.Mirror
 	journal  *journal.Journal
 	breakers *breaker.Set
+	leases   *lease.Table
 	shardOf  func(key string) string // nil if the store has one shard
 
 	overloadWarning, undecidedWarning, dropWarning rate.Sometimes
@@ -43,6 +45,7 @@ func New(d Driver, traits driver.Traits, states *memory.Store, sentinel error) *
 		dropWarning:      rate.Sometimes{Interval: time.Minute},
 	}
 	s.journal = journal.New(s.mirror, journalStore{s})
+	s.leases = lease.NewTable(leaseStore{s})
 	s.breakers = breaker.NewSet(breaker.Config{Sentinel: sentinel, ShardOf: traits.ShardOf, Probe: s.probe})
 	return s
 }
@@ -67,6 +70,9 @@ func (s *Store) Peek(ctx context.Context, ops []driver.Op, ids []memory.ID) erro
 
 // Reset forgets some states in this process, and in the store if that can be reached.
 func (s *Store) Reset(ctx context.Context, ops []driver.Op, ids []memory.ID) error {
+	for _, id := range ids {
+		s.leases.Forget(id)
+	}
 	if err := s.journal.Reset(ctx, ops, ids); err != nil {
 		return err
 	}
@@ -79,6 +85,12 @@ func (s *Store) Reset(ctx context.Context, ops []driver.Op, ids []memory.ID) err
 // Block blocks some states in the store. If that fails, it blocks them in this process, and
 // leaves the journal to pass that on.
 func (s *Store) Block(ctx context.Context, ops []driver.Op, ids []memory.ID) error {
+	// This comes last, since a lease could be taken until the block is in force.
+	defer func() {
+		for _, id := range ids {
+			s.leases.End(id)
+		}
+	}()
 	if err := s.checkUsable(ctx, ops); err != nil {
 		s.journal.Block(ops, ids, journal.Unsent)
 		return err
