@@ -20,7 +20,8 @@
 --
 -- Redis runs all of this text for each batch, so every function definition, table and
 -- look-up of a global costs time on each run. So does each outer local that a function
--- uses, which is why a constant that one function needs is declared inside it.
+-- uses, which is why a constant that one function needs is declared inside it. A call of
+-- math.floor costs far more than an operator, so the usual path subtracts a remainder instead.
 
 -- Format: these must match script.go.
 local TAKE = 0
@@ -51,6 +52,7 @@ local MAX_SPAN = 36525 * DAY
 local MAX_SPENT = 2 ^ 43
 
 local floor, min, max = math.floor, math.min, math.max
+local keys, command = KEYS, redis.pcall
 
 -- Some servers that speak Redis's protocol lack this library, or pack every integer in 32 bits.
 local has_struct, pack, unpack = pcall(function() return struct.pack, struct.unpack end)
@@ -63,8 +65,10 @@ end
 -- mul_div returns a*b/c rounded down, and the remainder, though a*b may not fit a double.
 local function mul_div(a, b, c)
   local MAX_EXACT = 2 ^ 53
-  if a * b < MAX_EXACT then
-    return floor(a * b / c), a * b % c
+  local product = a * b
+  if product < MAX_EXACT then
+    local remainder = product % c
+    return (product - remainder) / c, remainder
   end
 
   -- Take the whole multiples of c out of a. Multiply the rest by b one bit at a time,
@@ -124,7 +128,8 @@ end
 
 -- States ----------------------------------------------------------------------------
 
--- fresh returns the state of a key that has spent nothing under the rule.
+-- fresh returns the state of a key that has spent nothing under the rule. A state also has
+-- the field "blocked" if its lock is a block. A ninth field in every state would double its size.
 local function fresh(rule)
   return {
     algorithm = rule.algorithm,
@@ -134,7 +139,6 @@ local function fresh(rule)
     spent = 0,
     extra = rule.tag,     -- a sliding window's previous count, or a tag of a bucket's limit
     lock = 0,             -- the end of a lockout or a block, or 0
-    blocked = false,      -- whether it is a block
     changed = false,      -- whether it must be saved
   }
 end
@@ -147,14 +151,14 @@ local function decode(value)
   local SPENT_BOUND = 2 ^ 44
   local SLIDING_SPENT_BOUND = 2 ^ 32
 
-  if type(value) ~= 'string' then return nil end
-  if #value ~= STATE_SIZE and #value ~= STATE_SIZE + 1 then return nil end
+  local size = #value
+  if size ~= STATE_SIZE and size ~= STATE_SIZE + 1 then return nil end
   local version, algorithm, tokens, period, time, time_nanos, spent, extra, lock, lock_nanos =
     unpack(STATE_LAYOUT, value)
 
   -- Version 2 has one more byte, and is only for a state that needs it.
   local blocked = false
-  if #value == STATE_SIZE then
+  if size == STATE_SIZE then
     if version ~= 1 or algorithm > MONTHLY then return nil end
   else
     local flag = value:byte(-1)
@@ -181,7 +185,7 @@ local function decode(value)
     if algorithm == ON_CALENDAR and (tokens > TAG_MODULUS or period % 1e6 > 0) then return nil end
   end
 
-  return {
+  local s = {
     algorithm = algorithm,
     tokens = tokens,
     period = period,
@@ -189,9 +193,12 @@ local function decode(value)
     spent = spent,
     extra = extra,
     lock = lock,
-    blocked = blocked,
     changed = false,
   }
+  if blocked then
+    s.blocked = true
+  end
+  return s
 end
 
 -- advance lets time pass until now, and returns the tokens still in use.
@@ -207,12 +214,14 @@ local function advance(s, now)
       refilled = mul_div(now - s.time, tokens, period)
     end
     if refilled >= spent then
-      s.time = max(s.time, now)
+      if now > s.time then
+        s.time = now
+      end
       s.spent = 0
       return 0
     end
     -- The time moves only by whole periods, so that nothing is rounded.
-    local periods = floor(refilled / tokens)
+    local periods = (refilled - refilled % tokens) / tokens
     s.time = s.time + periods * period
     s.spent = spent - periods * tokens
     return spent - refilled
@@ -260,7 +269,7 @@ local function expires(s)
   elseif s.spent > 0 or s.extra > 0 then
     idle_at = s.time
   end
-  return max(idle_at, s.lock)
+  return idle_at > s.lock and idle_at or s.lock
 end
 
 -- headroom returns how much more can be counted before a number would overflow.
@@ -458,20 +467,21 @@ end
 -- start with placeholders for one key, since growing a table costs as much as a command.
 local states = { false }
 local reply = { pack('>I8', now), '' }
-for i = 1, #KEYS do
-  -- A key of another type is merely unreadable. Any other error ends the script.
-  local value = redis.pcall('GET', KEYS[i])
-  if type(value) == 'table' and not value.err:find('^WRONGTYPE') then
-    return { err = value.err .. UNCHANGED }
-  end
-
-  if value then
+-- MGET would be quicker, but shows a key of another type as missing, which would get it overwritten.
+for i = 1, #keys do
+  local value = command('GET', keys[i])
+  if not value then
+    states[i] = false
+    reply[i + 1] = NO_STATE
+  elseif not value.err then
     local s = decode(value)
     states[i] = s
     reply[i + 1] = s and value or UNREADABLE
+  elseif value.err:find('^WRONGTYPE') then
+    states[i] = nil
+    reply[i + 1] = UNREADABLE
   else
-    states[i] = false
-    reply[i + 1] = NO_STATE
+    return { err = value.err .. UNCHANGED }
   end
 end
 
@@ -526,7 +536,7 @@ local function check(op)
   end
   states[key] = s
 
-  if s.lock <= now then
+  if s.lock ~= 0 and s.lock <= now then
     s.lock = 0
     s.blocked = false
   end
@@ -576,7 +586,7 @@ local function prepare_change(op, is_charge)
     end
   end
   states[op.key] = s
-  if s.lock <= now then
+  if s.lock ~= 0 and s.lock <= now then
     s.lock = 0
     s.blocked = false
   end
@@ -734,7 +744,9 @@ local function failure(err)
 end
 
 -- A script doesn't roll back, so nothing is written until all is decided.
-for i = 1, #KEYS do
+local format = string.format
+local any_expired = false
+for i = 1, #keys do
   local s = states[i]
   if s and s.changed then
     local life = expires(s) - now
@@ -746,23 +758,28 @@ for i = 1, #KEYS do
       if version == 2 then
         value = value .. (s.blocked and '\1' or '\0')
       end
-      local life_millis = floor(life / 1000) + grace_millis
-      local result = redis.pcall('SET', KEYS[i], value, 'PX', string.format('%d', life_millis))
+      local life_millis = (life - life % 1000) / 1000 + grace_millis
+      local result = command('SET', keys[i], value, 'PX', format('%d', life_millis))
       if result.err then
         return failure(result.err)
       end
       wrote = true
       s.changed = false
+    else
+      any_expired = true
     end
   end
+end
+if not any_expired then
+  return table.concat(reply)
 end
 
 -- The states that are still marked have expired. Deleting them comes last, as a server
 -- that is out of memory refuses only a script's first write.
-for i = 1, #KEYS do
+for i = 1, #keys do
   local s = states[i]
   if s and s.changed then
-    local result = redis.pcall('DEL', KEYS[i])
+    local result = command('DEL', keys[i])
     if type(result) == 'table' then
       return failure(result.err)
     end
