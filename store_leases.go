@@ -13,27 +13,14 @@ import (
 // takeLeased pays for the ops that it can from leases, and asks the shared store about the rest.
 // If those are refused, the leases get their tokens back, so the call is still all or nothing.
 func (b *backend) takeLeased(ctx context.Context, c *call) error {
-	paidBy := make([]*lease.Lease, 0, usualChecks) // for each op; nil if no lease has paid
-	var failure *shared.Failure
-	for i := range c.ops {
-		var l *lease.Lease
-		if c.ops[i].Rule.Leased && failure == nil {
-			l, failure = b.shared.TakeLeased(ctx, &c.ops[i], c.ids[i])
-		}
-		paidBy = append(paidBy, l)
-	}
-	if !slices.Contains(paidBy, nil) {
+	claims, failure := b.shared.TakeFromLeases(ctx, make([]lease.Claim, 0, usualChecks), c.ops, c.ids)
+	if !slices.ContainsFunc(claims, func(claim lease.Claim) bool { return !claim.IsPaid() }) {
 		return nil
 	}
 
-	err := b.takeUnpaid(ctx, c, paidBy, failure)
-	if err == nil && !outcome.Refused(c.ops) {
-		return nil
-	}
-	for i, l := range paidBy {
-		if l != nil {
-			b.shared.PutBack(l, &c.ops[i])
-		}
+	err := b.takeUnpaid(ctx, c, claims, failure)
+	if err != nil || outcome.Refused(c.ops) {
+		b.shared.PutBack(claims, c.ops, c.ids)
 	}
 	return err
 }
@@ -43,10 +30,10 @@ func (b *backend) takeLeased(ctx context.Context, c *call) error {
 //
 // For that, those ops are moved to the front and the call is cut short. A second call would be
 // plainer, but would move every call's ops to the heap.
-func (b *backend) takeUnpaid(ctx context.Context, c *call, paidBy []*lease.Lease, failure *shared.Failure) (err error) {
+func (b *backend) takeUnpaid(ctx context.Context, c *call, claims []lease.Claim, failure *shared.Failure) (err error) {
 	places := make([]int, 0, usualChecks) // where each op at the front came from
-	for i, l := range paidBy {
-		if l == nil {
+	for i, claim := range claims {
+		if !claim.IsPaid() {
 			c.swapOps(len(places), i)
 			places = append(places, i)
 		}
@@ -60,8 +47,8 @@ func (b *backend) takeUnpaid(ctx context.Context, c *call, paidBy []*lease.Lease
 		err = b.takeAfter(ctx, c, failure)
 	}
 
-	c.ops = c.ops[:len(paidBy)]
-	c.ids = c.ids[:len(paidBy)]
+	c.ops = c.ops[:len(claims)]
+	c.ids = c.ids[:len(claims)]
 	for front, place := range slices.Backward(places) {
 		c.swapOps(front, place)
 	}

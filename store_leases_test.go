@@ -243,3 +243,59 @@ func TestALeasedDecisionAllocatesNothing(t *testing.T) {
 		equal(t, "allocations", testing.AllocsPerRun(1000, func() { _, _ = replicas[0].Allow(ctx, Check{}) }), 0)
 	})
 }
+
+func TestAProcessIsNotRefusedByItsOwnLease(t *testing.T) {
+	for name, next := range map[string]Check{"a large cost": {Cost: 900}, "a smaller plan": {Plan: "small"}} {
+		inBubble(t, name, func(t *testing.T) {
+			replicas, _, _ := newFleet(t, "default = 1000/month leased; default.small = 101/month leased")
+			warmUp(t, replicas[0], Check{})
+			d := allow(t, replicas[0], next)
+			equal(t, "allowed, with nothing left", d.Allowed && d.Remaining == 0, true)
+		})
+	}
+}
+
+func TestALeaseShowsAllThatItsProcessHasHeard(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		replicas, _, _ := newFleet(t, "default = 1000/month leased")
+		l := replicas[0]
+		warmUp(t, l, Check{})
+		noError(t, l.Charge(t.Context(), Check{Cost: 500}))
+		equal(t, "left after a charge", allow(t, l, Check{}).Remaining, 399)
+		noError(t, l.Charge(t.Context(), Check{Cost: 5000}))
+		equal(t, "admitted in debt", admitted(t, l, 9, Check{}), 0)
+	})
+}
+
+func TestNoLeaseSurvivesThisProcesssReset(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		p := newPair(t, "default = 10000/month leased")
+		for range 20 {
+			warmUp(t, p.replica, Check{})
+			var during int
+			var wg sync.WaitGroup
+			wg.Go(func() { during = admitted(t, p.replica, 300, Check{}) })
+			noError(t, p.replica.Reset(t.Context(), Check{}))
+			after := warmUp(t, p.replica, Check{})
+			wg.Wait()
+			time.Sleep(time.Second)
+			used := usageOf(t, p.other, Check{}).Used
+			equal(t, "all since the reset is paid for", used >= after && used <= after+during, true)
+		}
+	})
+}
+
+func TestTheLeasesOfOneCallAreAskedForTogether(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		p := newPair(t, "default = 10000/month leased")
+		var checks []Check
+		for i := range 16 {
+			checks = append(checks, Check{Key: fmt.Sprint(i)})
+		}
+		allow(t, p.replica, checks...)
+		start := time.Now()
+		allow(t, p.replica, checks...)
+		equal(t, "it took a few round trips of 2 ms", time.Since(start) <= 6*time.Millisecond, true)
+		time.Sleep(time.Second)
+	})
+}

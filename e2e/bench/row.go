@@ -1,9 +1,9 @@
 package main
 
 import (
+	"cmp"
 	"fmt"
 	"log"
-	"math"
 	"runtime"
 	"slices"
 	"strings"
@@ -70,19 +70,26 @@ func (r row) compare() string {
 	}
 
 	ourTime := median(times[0])
-	fastestPeer := math.Inf(1)
 	var peers []string
 	for i := 1; i < len(r.contenders); i++ {
-		ns := median(times[i])
-		fastestPeer = min(fastestPeer, ns)
-		peers = append(peers, fmt.Sprintf("%s %.0f", r.contenders[i].name, ns))
+		peers = append(peers, fmt.Sprintf("%s %.0f", r.contenders[i].name, median(times[i])))
 	}
 
 	ratio := ""
 	if len(peers) > 0 {
-		ratio = fmt.Sprintf("%.2fx", fastestPeer/ourTime)
+		fastestPeer := slices.MinFunc(times[1:], func(a, b []float64) int { return cmp.Compare(median(a), median(b)) })
+		ratio = describeRatio(times[0], fastestPeer)
 	}
 	return fmt.Sprintf("| %s | %.0f | %.0f | %s | %s |", r.name, ourTime, ourAllocations, ratio, strings.Join(peers, ", "))
+}
+
+// describeRatio returns the ratio of the medians, and the least and the most of any one round.
+func describeRatio(ours, theirs []float64) string {
+	byRound := make([]float64, len(ours))
+	for i := range ours {
+		byRound[i] = theirs[i] / ours[i]
+	}
+	return fmt.Sprintf("%.2fx (%.1f-%.1f)", median(theirs)/median(ours), slices.Min(byRound), slices.Max(byRound))
 }
 
 // time returns the wall time and allocations of a call, and stops the program

@@ -16,16 +16,12 @@ const life = 250 * time.Millisecond
 type Lease struct {
 	taken driver.Op // as the store answered it
 	left  int64
-
-	// These are on the table's clock.
-	heard, ends time.Duration
-
-	account *account
+	ends  time.Duration // on the table's clock
 }
 
-// newLease takes an op that the store has charged, and when that was sent and answered.
-func newLease(taken driver.Op, sent, heard time.Duration, a *account) *Lease {
-	l := &Lease{taken: taken, left: taken.Cost, heard: heard, ends: sent + life, account: a}
+// newLease takes an op that the store has charged, and when that was sent.
+func newLease(taken driver.Op, sent time.Duration) *Lease {
+	l := &Lease{taken: taken, left: taken.Cost, ends: sent + life}
 	if taken.Rule.Algorithm != driver.Bucket {
 		// The store answered after sent, so this is never later than its window ends.
 		l.ends = min(l.ends, sent+time.Duration(taken.State.Time-taken.Now))
@@ -36,15 +32,6 @@ func newLease(taken driver.Op, sent, heard time.Duration, a *account) *Lease {
 // isFor reports whether the lease is running, and was taken under a rule that counts like this one.
 func (l *Lease) isFor(rule *driver.Rule, now time.Duration) bool {
 	return now < l.ends && outcome.ScaleOf(rule) == outcome.ScaleOf(l.taken.Rule)
-}
-
-// spend gives an op the outcome that the store would have, if it had no other callers.
-func (l *Lease) spend(op *driver.Op, now time.Duration) {
-	l.left -= op.Cost
-	op.State = l.taken.State
-	op.Now = l.taken.Now + int64(now-l.heard)
-	op.Used = l.taken.Used - l.left
-	op.Fits = true
 }
 
 // takeBack returns the Adjust that gives the store what is left.

@@ -19,7 +19,7 @@ const (
 // startSweeping uses a timer that holds the table, so that a limiter which is dropped still
 // gives its tokens back.
 func (t *Table) startSweeping() {
-	if !t.sweeping.Load() && t.sweeping.CompareAndSwap(false, true) {
+	if !t.sweepIsDue.Load() && t.sweepIsDue.CompareAndSwap(false, true) {
 		time.AfterFunc(sweepInterval, t.sweep)
 	}
 }
@@ -33,11 +33,13 @@ type returns struct {
 // sweep gives back what is left of the leases that have ended, and forgets idle keys.
 func (t *Table) sweep() {
 	// This comes first, so that a key that is added behind the sweep sets the timer.
-	t.sweeping.Store(false)
+	t.sweepIsDue.Store(false)
 
+	done := make(chan struct{})
+	defer close(done)
 	var calls []returns
 	for i := range t.shards {
-		calls = t.sweepShard(&t.shards[i], calls)
+		calls = t.sweepShard(&t.shards[i], calls, done)
 	}
 	var wg sync.WaitGroup
 	for _, call := range calls {
@@ -46,7 +48,7 @@ func (t *Table) sweep() {
 	wg.Wait()
 }
 
-func (t *Table) sweepShard(s *shard, calls []returns) []returns {
+func (t *Table) sweepShard(s *shard, calls []returns, done <-chan struct{}) []returns {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	now := t.now()
@@ -54,8 +56,10 @@ func (t *Table) sweepShard(s *shard, calls []returns) []returns {
 		if a.lease != nil && now >= a.lease.ends {
 			a.endLease()
 		}
-		calls = appendReturns(calls, a)
-		if a.lease == nil && a.renewal == nil && a.demand.isOver(now) {
+		if len(a.ended) > 0 {
+			calls = appendReturns(calls, a)
+			a.swept = done
+		} else if a.lease == nil && a.errand == nil && a.suspensions == 0 && a.demand.isOver(now) {
 			delete(s.accounts, id)
 		}
 	}
@@ -72,17 +76,16 @@ func (t *Table) sweepShard(s *shard, calls []returns) []returns {
 // a state twice.
 func appendReturns(calls []returns, a *account) []returns {
 	next := 0
-	for _, l := range a.ended {
+	for _, refund := range a.takeBackEnded() {
 		for next < len(calls) && len(calls[next].ids) == maxOpsInCall {
 			next++
 		}
 		if next == len(calls) {
 			calls = append(calls, returns{})
 		}
-		calls[next].refunds = append(calls[next].refunds, l.takeBack())
+		calls[next].refunds = append(calls[next].refunds, refund)
 		calls[next].ids = append(calls[next].ids, a.id)
 		next++
 	}
-	a.ended = nil
 	return calls
 }

@@ -2,7 +2,6 @@ package lease
 
 import (
 	"context"
-	"strings"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -11,21 +10,17 @@ import (
 	"github.com/ratelimit/ratelimit/internal/memory"
 )
 
+// A key that finds the table full, or is too long, takes its tokens a trip at a time.
 const (
-	// A key that finds the table full, or is longer than this, takes its tokens a trip at a time.
 	shardCount   = 64
 	keysPerShard = 256
 	longestKey   = 1024
-
-	// A lease takes at most one part in this many of what is left, so that other processes find
-	// tokens too, and a key near its limit takes no lease at all.
-	partsOfWhatIsLeft = 16
 )
 
 // A Store is where a table gets its tokens.
 type Store interface {
-	// Remaining returns how many tokens the op's state is thought to have left.
-	Remaining(op driver.Op, id memory.ID) int64
+	// Peek returns what this process's mirror makes of an op. It doesn't contact the store.
+	Peek(op driver.Op, id memory.ID) driver.Op
 	// Acquire performs a Take. After an error, any charge is given back.
 	Acquire(op driver.Op, id memory.ID) (driver.Op, error)
 	// GiveBack performs an Adjust, now or when the store is back.
@@ -35,34 +30,16 @@ type Store interface {
 // A Table has one process's leases on one store. It is safe for concurrent use, and runs nothing
 // while it is idle.
 type Table struct {
-	store    Store
-	started  time.Time
-	sweeping atomic.Bool // a timer is set for the next sweep, or one is running
-	shards   [shardCount]shard
+	store      Store
+	started    time.Time
+	inUse      atomic.Bool // some op has been under a leased rule
+	sweepIsDue atomic.Bool // a timer is set for the next sweep
+	shards     [shardCount]shard
 }
 
 type shard struct {
 	mu       sync.Mutex
 	accounts map[memory.ID]*account
-}
-
-// An account is what the table knows of one state.
-type account struct {
-	id      memory.ID
-	demand  demand
-	lease   *Lease   // or nil
-	ended   []*Lease // that have tokens to give back
-	renewal *renewal // set while the store is being asked
-	// forgotten is set once the state was reset. The account is then out of the table.
-	forgotten bool
-}
-
-// A renewal is one request for a lease, which any number of callers wait for.
-type renewal struct {
-	done chan struct{} // closed when err is set
-	err  error
-	// unwanted is set if the state was blocked meanwhile.
-	unwanted bool
 }
 
 // NewTable returns a table with no leases.
@@ -71,57 +48,6 @@ func NewTable(store Store) *Table { return &Table{store: store, started: time.No
 func (t *Table) now() time.Duration { return time.Since(t.started) }
 
 func (t *Table) shardOf(id memory.ID) *shard { return &t.shards[id%shardCount] }
-
-// Take pays for an op from a lease, which it first asks the store for if the key is busy enough.
-// It returns nil if the op must go to the store by itself, and an error if the store has just failed.
-func (t *Table) Take(ctx context.Context, op *driver.Op, id memory.ID) (*Lease, error) {
-	if len(op.Key) > longestKey {
-		return nil, nil
-	}
-	l, r := t.spendOrRenew(op, id)
-	if r == nil {
-		return l, nil
-	}
-
-	select {
-	case <-r.done:
-	case <-ctx.Done():
-		return nil, ctx.Err()
-	}
-	if r.err != nil {
-		return nil, r.err
-	}
-
-	s := t.shardOf(id)
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	return s.accounts[id].spend(op, t.now()), nil
-}
-
-// spendOrRenew returns the lease that has paid, or a renewal to wait for, or neither.
-func (t *Table) spendOrRenew(op *driver.Op, id memory.ID) (*Lease, *renewal) {
-	s := t.shardOf(id)
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	if s.accounts[id] == nil && len(s.accounts) >= keysPerShard {
-		return nil, nil
-	}
-	a, now := t.accountOf(s, id), t.now()
-	recent := a.demand.add(op.Cost, now)
-
-	if l := a.spend(op, now); l != nil {
-		return l, nil
-	}
-	// Two plans that alternate on one key would otherwise end each other's leases.
-	isOnAnotherPlan := a.lease != nil && now < a.lease.ends && !a.lease.isFor(op.Rule, now)
-	if isOnAnotherPlan || recent == 0 {
-		return nil, nil
-	}
-	if a.renewal == nil {
-		t.startRenewal(a, op, recent)
-	}
-	return nil, a.renewal
-}
 
 // accountOf needs the shard's lock to be held.
 func (t *Table) accountOf(s *shard, id memory.ID) *account {
@@ -134,95 +60,125 @@ func (t *Table) accountOf(s *shard, id memory.ID) *account {
 	}
 	a = &account{id: id, demand: demand{windowStart: t.now()}}
 	s.accounts[id] = a
+	t.inUse.Store(true)
 	t.startSweeping()
 	return a
 }
 
-// spend returns the lease that has paid for an op, or nil. The account may be nil.
-func (a *account) spend(op *driver.Op, now time.Duration) *Lease {
-	if a == nil || a.lease == nil || a.lease.left < op.Cost || !a.lease.isFor(op.Rule, now) {
+// A Claim is one op's try at being paid for from a lease. The zero Claim has failed, and its op
+// must go to the store by itself.
+type Claim struct {
+	lease  *Lease  // that has paid
+	errand *errand // to wait for first
+}
+
+// IsPaid reports whether a lease has paid for the op, and given it its outcome.
+func (c Claim) IsPaid() bool { return c.lease != nil }
+
+// Claim pays for an op from a lease, or else starts to get one if the key is busy enough. It never
+// waits, so that the leases of one call are asked for together. Pass the result to [Table.Await].
+func (t *Table) Claim(op *driver.Op, id memory.ID) Claim {
+	s := t.shardOf(id)
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if len(op.Key) > longestKey || s.accounts[id] == nil && len(s.accounts) >= keysPerShard {
+		return Claim{}
+	}
+	a, now := t.accountOf(s, id), t.now()
+	recent := a.demand.add(op.Cost, now)
+
+	if l := t.spend(a, op, now); l != nil {
+		return Claim{lease: l}
+	}
+	if a.errand == nil && a.suspensions == 0 {
+		t.startErrand(a, op, recent, now)
+	}
+	return Claim{errand: a.errand}
+}
+
+// Await finishes a claim. Its error is ctx's, or that of a store that has just failed.
+func (t *Table) Await(ctx context.Context, claim Claim, op *driver.Op, id memory.ID) (Claim, error) {
+	if claim.errand == nil {
+		return claim, nil
+	}
+	select {
+	case <-claim.errand.done:
+	case <-ctx.Done():
+		return Claim{}, ctx.Err()
+	}
+	if claim.errand.err != nil {
+		return Claim{}, claim.errand.err
+	}
+
+	s := t.shardOf(id)
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return Claim{lease: t.spend(t.accountOf(s, id), op, t.now())}, nil
+}
+
+// spend returns the lease that has paid for an op, or nil.
+//
+// The outcome is the mirror's, less the tokens that this process holds. So it shows all that the
+// process has heard since it took the lease, and a debt or a block stops the lease at once.
+func (t *Table) spend(a *account, op *driver.Op, now time.Duration) *Lease {
+	l := a.lease
+	if l == nil || a.suspensions > 0 || l.left < op.Cost || !l.isFor(op.Rule, now) {
 		return nil
 	}
-	a.lease.spend(op, now)
-	return a.lease
+	mirrored := t.store.Peek(driver.Op{Rule: op.Rule, Cost: op.Cost}, a.id)
+	used := max(0, mirrored.Used-a.held()) + op.Cost
+	if used > op.Rule.Limit || mirrored.State.LockedUntil != 0 {
+		return nil
+	}
+
+	l.left -= op.Cost
+	op.State = mirrored.State
+	op.Now = mirrored.Now
+	op.Used = used
+	op.Fits = true
+	return l
 }
 
-func (a *account) endLease() {
-	if a.lease != nil && a.lease.left > 0 {
-		a.ended = append(a.ended, a.lease)
-	}
-	a.lease = nil
-}
-
-// startRenewal asks for a lease, unless it would pay for no more than this op.
-func (t *Table) startRenewal(a *account, op *driver.Op, recent int64) {
-	wanted := driver.Op{Rule: op.Rule, Cost: op.Cost}
-	spare := min(recent, (t.store.Remaining(wanted, a.id)-op.Cost)/partsOfWhatIsLeft)
-	if spare < op.Cost {
-		return
-	}
-	wanted.Key = strings.Clone(op.Key) // It may be a small part of a large request.
-	wanted.Cost += spare
-	a.endLease()
-	a.renewal = &renewal{done: make(chan struct{})}
-	// No caller's context can end it, since others wait for it too.
-	go t.renew(a, wanted)
-}
-
-func (t *Table) renew(a *account, wanted driver.Op) {
-	sent := t.now()
-	taken, err := t.store.Acquire(wanted, a.id)
-
-	s := t.shardOf(a.id)
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	if err == nil && taken.Fits {
-		a.lease = newLease(taken, sent, t.now(), a)
-	}
-	if a.renewal.unwanted {
-		a.endLease()
-	}
-	a.renewal.err = err
-	close(a.renewal.done)
-	a.renewal = nil
-}
-
-// PutBack returns the tokens of an op whose call was refused after all.
-func (t *Table) PutBack(l *Lease, op *driver.Op) {
+// PutBack undoes a claim that was paid, in its lease and in its op's outcome.
+func (t *Table) PutBack(claim Claim, op *driver.Op, id memory.ID) {
 	op.Used -= op.Cost
-	s := t.shardOf(l.account.id)
+	s := t.shardOf(id)
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	if l.account.forgotten {
-		return
-	}
-	a := t.accountOf(s, l.account.id)
+	a, l := t.accountOf(s, id), claim.lease
 	if a.lease != l && l.left == 0 {
 		a.ended = append(a.ended, l)
 	}
 	l.left += op.Cost
 }
 
-// Forget drops a state's leases, before a reset frees their tokens anyway.
-func (t *Table) Forget(id memory.ID) {
-	s := t.shardOf(id)
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	if a := s.accounts[id]; a != nil {
-		a.forgotten = true
-		delete(s.accounts, id)
+// Suspend gives back all of a state's tokens, and takes no more until resume is called. A reset
+// needs that: it would leave a lease unpaid for, whose refund would then free others' tokens.
+func (t *Table) Suspend(id memory.ID) (resume func()) {
+	if !t.inUse.Load() {
+		return func() {}
 	}
-}
-
-// End hands out no more of a state's lease, nor of one that is on its way.
-func (t *Table) End(id memory.ID) {
 	s := t.shardOf(id)
 	s.mu.Lock()
-	defer s.mu.Unlock()
-	if a := s.accounts[id]; a != nil {
-		a.endLease()
-		if a.renewal != nil {
-			a.renewal.unwanted = true
-		}
+	a := t.accountOf(s, id)
+	a.suspensions++
+	errand := a.errand
+	s.mu.Unlock()
+	if errand != nil {
+		<-errand.done
+	}
+
+	s.mu.Lock()
+	refunds, swept := a.takeBackAll(), a.swept
+	s.mu.Unlock()
+	t.giveBack(refunds, id)
+	if swept != nil {
+		<-swept
+	}
+
+	return func() {
+		s.mu.Lock()
+		defer s.mu.Unlock()
+		a.suspensions--
 	}
 }

@@ -1,38 +1,70 @@
 package shared
 
 import (
+	"cmp"
 	"context"
+	"sync"
 
 	"github.com/ratelimit/ratelimit/driver"
 	"github.com/ratelimit/ratelimit/internal/journal"
 	"github.com/ratelimit/ratelimit/internal/lease"
 	"github.com/ratelimit/ratelimit/internal/memory"
-	"github.com/ratelimit/ratelimit/internal/outcome"
 )
 
-// TakeLeased pays for an op from a lease. It returns neither result if the op must go to the
-// store by itself. A Failure stands for the rest of the call too, which needn't ask again.
-func (s *Store) TakeLeased(ctx context.Context, op *driver.Op, id memory.ID) (*lease.Lease, *Failure) {
-	if err := ctx.Err(); err != nil {
-		return nil, s.unsent(err)
+// TakeFromLeases pays for the leased ops that it can, and appends a claim for every op. A Failure
+// stands for the ops that are unpaid, which needn't ask the store again.
+func (s *Store) TakeFromLeases(ctx context.Context, claims []lease.Claim, ops []driver.Op, ids []memory.ID) ([]lease.Claim, *Failure) {
+	err := ctx.Err()
+	for i, id := range ids {
+		var claim lease.Claim
+		if ops[i].Rule.Leased && err == nil {
+			claim = s.leases.Claim(&ops[i], id)
+		}
+		claims = append(claims, claim)
 	}
-	l, err := s.leases.Take(ctx, op, id)
+
+	for i, id := range ids {
+		var claimErr error
+		claims[i], claimErr = s.leases.Await(ctx, claims[i], &ops[i], id)
+		err = cmp.Or(err, claimErr)
+	}
 	if err != nil {
-		return nil, s.unsent(err)
+		return claims, s.unsent(err)
 	}
-	return l, nil
+	return claims, nil
 }
 
-// PutBack returns an op's tokens to the lease that paid for it.
-func (s *Store) PutBack(l *lease.Lease, op *driver.Op) { s.leases.PutBack(l, op) }
+// PutBack undoes the claims that were paid, for a call that was refused after all.
+func (s *Store) PutBack(claims []lease.Claim, ops []driver.Op, ids []memory.ID) {
+	for i, claim := range claims {
+		if claim.IsPaid() {
+			s.leases.PutBack(claim, &ops[i], ids[i])
+		}
+	}
+}
+
+// suspendLeases gives back the leases of some states, and takes none until resume is called.
+func (s *Store) suspendLeases(ids []memory.ID) (resume func()) {
+	resumes := make([]func(), len(ids))
+	var wg sync.WaitGroup
+	for i, id := range ids {
+		wg.Go(func() { resumes[i] = s.leases.Suspend(id) })
+	}
+	wg.Wait()
+	return func() {
+		for _, resume := range resumes {
+			resume()
+		}
+	}
+}
 
 // A leaseStore is a Store as its leases see it.
 type leaseStore struct{ *Store }
 
-func (s leaseStore) Remaining(op driver.Op, id memory.ID) int64 {
+func (s leaseStore) Peek(op driver.Op, id memory.ID) driver.Op {
 	ops := []driver.Op{op}
 	s.mirror.Do(driver.Peek, ops, []memory.ID{id})
-	return outcome.Remaining(&ops[0])
+	return ops[0]
 }
 
 func (s leaseStore) Acquire(op driver.Op, id memory.ID) (driver.Op, error) {

@@ -70,9 +70,7 @@ func (s *Store) Peek(ctx context.Context, ops []driver.Op, ids []memory.ID) erro
 
 // Reset forgets some states in this process, and in the store if that can be reached.
 func (s *Store) Reset(ctx context.Context, ops []driver.Op, ids []memory.ID) error {
-	for _, id := range ids {
-		s.leases.Forget(id)
-	}
+	defer s.suspendLeases(ids)()
 	if err := s.journal.Reset(ctx, ops, ids); err != nil {
 		return err
 	}
@@ -85,12 +83,6 @@ func (s *Store) Reset(ctx context.Context, ops []driver.Op, ids []memory.ID) err
 // Block blocks some states in the store. If that fails, it blocks them in this process, and
 // leaves the journal to pass that on.
 func (s *Store) Block(ctx context.Context, ops []driver.Op, ids []memory.ID) error {
-	// This comes last, since a lease could be taken until the block is in force.
-	defer func() {
-		for _, id := range ids {
-			s.leases.End(id)
-		}
-	}()
 	if err := s.checkUsable(ctx, ops); err != nil {
 		s.journal.Block(ops, ids, journal.Unsent)
 		return err

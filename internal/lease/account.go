@@ -1,0 +1,130 @@
+package lease
+
+import (
+	"strings"
+	"sync"
+	"time"
+
+	"github.com/ratelimit/ratelimit/driver"
+	"github.com/ratelimit/ratelimit/internal/memory"
+	"github.com/ratelimit/ratelimit/internal/outcome"
+)
+
+// A lease takes at most one part in this many of what is left, so that other processes find
+// tokens too, and a key near its limit takes no lease at all.
+const partsOfWhatIsLeft = 16
+
+// An account is what the table knows of one state. The lock of its shard guards it.
+type account struct {
+	id     memory.ID
+	demand demand
+	lease  *Lease   // or nil
+	ended  []*Lease // that have tokens to give back
+
+	errand      *errand         // or nil
+	swept       <-chan struct{} // closed once the last sweep's refunds have been made; or nil
+	suspensions int
+}
+
+// An errand is a trip to the store for a lease, or with one. Any number of callers wait for it,
+// so no caller's context ends it.
+type errand struct {
+	done chan struct{} // closed when err is set
+	err  error
+}
+
+// held returns the tokens that the store counts, and that no request has had.
+func (a *account) held() (tokens int64) {
+	if a.lease != nil {
+		tokens = a.lease.left
+	}
+	for _, l := range a.ended {
+		tokens += l.left
+	}
+	return tokens
+}
+
+func (a *account) endLease() {
+	if a.lease != nil && a.lease.left > 0 {
+		a.ended = append(a.ended, a.lease)
+	}
+	a.lease = nil
+}
+
+// takeBackAll ends the lease, and returns the refunds of all that the account held.
+func (a *account) takeBackAll() []driver.Op {
+	a.endLease()
+	return a.takeBackEnded()
+}
+
+func (a *account) takeBackEnded() (refunds []driver.Op) {
+	for _, l := range a.ended {
+		refunds = append(refunds, l.takeBack())
+	}
+	a.ended = nil
+	return refunds
+}
+
+// startErrand is for an op that the lease can't pay for. It may start none.
+func (t *Table) startErrand(a *account, op *driver.Op, recent int64, now time.Duration) {
+	if recent == 0 && a.held() == 0 {
+		return
+	}
+	wanted := driver.Op{Rule: op.Rule, Cost: op.Cost}
+	mirrored := t.store.Peek(wanted, a.id)
+
+	// The store must not refuse a request because of tokens that this very process holds.
+	if !mirrored.Fits && a.held() > 0 {
+		refunds := a.takeBackAll()
+		a.errand = &errand{done: make(chan struct{})}
+		go t.bringBack(a, refunds)
+		return
+	}
+
+	// Two plans that alternate on one key would otherwise end each other's leases.
+	isOnAnotherPlan := a.lease != nil && now < a.lease.ends && !a.lease.isFor(op.Rule, now)
+	spare := min(recent, (outcome.Remaining(&mirrored)-op.Cost)/partsOfWhatIsLeft)
+	if isOnAnotherPlan || spare < op.Cost {
+		return
+	}
+	wanted.Key = strings.Clone(op.Key) // It may be a small part of a large request.
+	wanted.Cost += spare
+	a.endLease()
+	a.errand = &errand{done: make(chan struct{})}
+	go t.renew(a, wanted)
+}
+
+func (t *Table) renew(a *account, wanted driver.Op) {
+	sent := t.now()
+	taken, err := t.store.Acquire(wanted, a.id)
+	if err != nil || !taken.Fits {
+		t.endErrand(a, nil, err)
+		return
+	}
+	t.endErrand(a, newLease(taken, sent), nil)
+}
+
+func (t *Table) bringBack(a *account, refunds []driver.Op) {
+	t.giveBack(refunds, a.id)
+	t.endErrand(a, nil, nil)
+}
+
+// endErrand takes the lock. The lease is nil unless the errand brought one.
+func (t *Table) endErrand(a *account, l *Lease, err error) {
+	s := t.shardOf(a.id)
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	a.lease = l
+	a.errand.err = err
+	close(a.errand.done)
+	a.errand = nil
+}
+
+// giveBack makes some refunds of one state at once. Each is a call, since none may have a state twice.
+func (t *Table) giveBack(refunds []driver.Op, id memory.ID) {
+	var wg sync.WaitGroup
+	for _, refund := range refunds {
+		wg.Go(func() { t.store.GiveBack([]driver.Op{refund}, []memory.ID{id}) })
+	}
+	wg.Wait()
+}
