@@ -3,10 +3,13 @@ package main
 import (
 	"context"
 	"fmt"
+	"net"
 	"net/http"
 	"net/netip"
 	"strings"
+	"time"
 
+	"github.com/go-chi/httprate"
 	"github.com/prometheus/client_golang/prometheus"
 	sdk "go.opentelemetry.io/otel/sdk/metric"
 
@@ -50,8 +53,8 @@ func featureRows(*round) []row {
 	return f.rows
 }
 
-// features collects rows whose peer is httprate's plainest set-up, which has none of
-// the features, on the same number of clients.
+// features collects rows whose peer is httprate, on the same number of clients. Where a feature is
+// more work for any limiter, httprate does that work too. Otherwise it has its plainest set-up.
 type features struct {
 	rows  []row
 	plain traffic // what the peer is given
@@ -81,6 +84,13 @@ func (f *features) add(name string, requests traffic, opts ...ratelimit.Option) 
 	f.rows = append(f.rows, featureRow(name, requests, f.plain, withOptions(opts...)))
 }
 
+// addAgainst is add for a row in which httprate gets the same requests, and the given set-up.
+func (f *features) addAgainst(name string, requests traffic, newPeer func() middleware, opts ...ratelimit.Option) {
+	r := featureRow(name, requests, requests, withOptions(opts...))
+	r.contenders[1] = serving("httprate, likewise", requests, func(*round) middleware { return newPeer() })
+	f.rows = append(f.rows, r)
+}
+
 // addBuilt adds a row of plain requests, for middleware that options alone can't make.
 func (f *features) addBuilt(name string, build builder) {
 	f.rows = append(f.rows, featureRow(name, f.plain, f.plain, build))
@@ -97,12 +107,18 @@ func signedInRequests(keyLength int) traffic {
 	})
 }
 
+func httprateByHeader() middleware {
+	return httprate.LimitBy(million, time.Hour, func(r *http.Request) (string, error) {
+		return r.Header.Get("X-Api-Key"), nil
+	})
+}
+
 func (f *features) addKeys() {
 	signedIn := signedInRequests(32)
 	byHeader := ratelimit.WithKeyFunc(ratelimit.HeaderKeyFunc("X-API-Key"))
 	composite := ratelimit.CompositeKeyFunc(ratelimit.IPKeyFunc, ratelimit.MethodPathKeyFunc)
-	f.add("Header key", signedIn, byHeader)
-	f.add("Header key of 8 kB", signedInRequests(8<<10), byHeader)
+	f.addAgainst("Header key", signedIn, httprateByHeader, byHeader)
+	f.addAgainst("Header key of 8 kB", signedInRequests(8<<10), httprateByHeader, byHeader)
 	f.add("User key", signedIn, ratelimit.WithKeyFunc(ratelimit.UserIDKeyFunc(userKey{})))
 	f.add("IP + path key", signedIn, ratelimit.WithKeyFunc(ratelimit.IPPathKeyFunc))
 	f.add("Composite key", signedIn, ratelimit.WithKeyFunc(composite))
@@ -161,13 +177,28 @@ func (f *features) addPolicies() {
 
 	names := append([]string{"a", "b", "c", "d"}, kinds...)
 	for _, n := range []int{2, 4, 8} {
-		f.add(fmt.Sprint(n, " policies at once"), f.plain, ratelimit.WithPolicy(names[:n]...))
+		stacked := func() middleware { return stackedHTTPRate(n) }
+		f.addAgainst(fmt.Sprint(n, " policies at once"), f.plain, stacked, ratelimit.WithPolicy(names[:n]...))
 	}
 
 	f.add("A dry run beside", f.plain, ratelimit.WithPolicy("a", "trial"))
 	f.add("A plan", f.plain, ratelimit.WithChecks(func(r *http.Request) []ratelimit.Check {
 		return []ratelimit.Check{{Plan: "pro", Key: r.RemoteAddr}}
 	}))
+}
+
+// stackedHTTPRate is n limits, one inside another. Only one of them writes headers, which is quickest.
+func stackedHTTPRate(n int) middleware {
+	byPeer := func(r *http.Request) (string, error) {
+		host, _, err := net.SplitHostPort(r.RemoteAddr)
+		return host, err
+	}
+	return func(next http.Handler) http.Handler {
+		for range n - 1 {
+			next = httprate.LimitBy(million, time.Hour, byPeer, httprate.WithResponseHeaders(httprate.ResponseHeaders{}))(next)
+		}
+		return httprate.LimitBy(million, time.Hour, byPeer)(next)
+	}
 }
 
 func (f *features) addObservers() {

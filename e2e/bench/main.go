@@ -36,8 +36,9 @@ var tables = []table{
 	{name: "Features", rows: featureRows},
 	{name: "Methods", rows: methodRows},
 	{name: "Redis", rows: redisRows},
+	{name: "Redis's CPU", rows: redisCPURows},
 	{name: "Redis 1 ms away", rows: distantRedisRows},
-	{name: "Redis Cluster", rows: clusterRows},
+	{name: "Redis Cluster, one node", rows: clusterRows},
 	{name: "PostgreSQL", rows: postgresRows},
 	{name: "SQLite", rows: sqliteRows},
 }

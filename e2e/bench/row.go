@@ -20,6 +20,8 @@ type row struct {
 	callers    int         // goroutines; 0 means 1
 	refused    bool        // whether every timed call must be refused; otherwise none may be
 	contenders []contender // this library, then the peers
+	// clock, if set, takes the place of wall time.
+	clock func() time.Duration
 }
 
 // A contender is one limiter in a row.
@@ -92,7 +94,7 @@ func describeRatio(ours, theirs []float64) string {
 	return fmt.Sprintf("%.2fx (%.1f-%.1f)", median(theirs)/median(ours), slices.Min(byRound), slices.Max(byRound))
 }
 
-// time returns the wall time and allocations of a call, and stops the program
+// time returns the time and allocations of a call, and stops the program
 // unless every timed call took the path that the row names.
 func (r row) time(c contender) (ns, allocations float64) {
 	var thisRound round
@@ -107,9 +109,9 @@ func (r row) time(c contender) (ns, allocations float64) {
 	runtime.GC()
 
 	mallocsBefore := memStats().Mallocs
-	start := time.Now()
+	start := r.readClock()
 	allowed := run(callers, r.warmUp, r.calls)
-	elapsed := time.Since(start)
+	elapsed := r.readClock() - start
 	mallocs := memStats().Mallocs - mallocsBefore
 
 	wantAllowed := r.calls
@@ -120,6 +122,15 @@ func (r row) time(c contender) (ns, allocations float64) {
 		log.Panicf("%s, %s: %d of %d calls were allowed", r.name, c.name, allowed, r.calls)
 	}
 	return float64(elapsed) / float64(r.calls), float64(mallocs) / float64(r.calls)
+}
+
+var programStart = time.Now()
+
+func (r row) readClock() time.Duration {
+	if r.clock != nil {
+		return r.clock()
+	}
+	return time.Since(programStart)
 }
 
 // run makes n calls, numbered from first. Each caller makes an equal share of them on a

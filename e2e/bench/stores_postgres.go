@@ -19,6 +19,7 @@ var postgresLoads = []load{
 	{name: "One caller", calls: 500, keys: manyKeys, perHour: 100},
 	{name: "64 callers, many keys", calls: 20_000, callers: 64, keys: manyKeys, perHour: 100},
 	{name: "64 callers, one key", calls: 2000, callers: 64, keys: 1, perHour: million},
+	{name: "A refused flood, 64 callers on 100 keys", calls: 20_000, callers: 64, keys: 100, perHour: 1, refused: true},
 }
 
 const resetTables = `DROP TABLE IF EXISTS counters, ratelimit_state;

@@ -4,6 +4,7 @@ package testserver
 
 import (
 	"net"
+	"syscall"
 	"time"
 )
 
@@ -51,7 +52,7 @@ func copyDelayed(to, from net.Conn, delay time.Duration) {
 	underWay := make(chan packet, maxUnderWay)
 	go func() {
 		for p := range underWay {
-			time.Sleep(time.Until(p.arrival))
+			sleepUntil(p.arrival)
 			_, _ = to.Write(p.data) // If that side has gone, the other direction ends the connection.
 		}
 		_ = to.Close()
@@ -65,5 +66,14 @@ func copyDelayed(to, from net.Conn, delay time.Duration) {
 			return
 		}
 		underWay <- packet{data: buffer[:n], arrival: time.Now().Add(delay)}
+	}
+}
+
+// sleepUntil has the kernel time the sleep. An idle Go process rounds its own timers up to
+// whole milliseconds, which would more than double a round trip of one.
+func sleepUntil(end time.Time) {
+	for left := time.Until(end); left > 0; left = time.Until(end) {
+		timeout := syscall.NsecToTimeval(int64(left))
+		syscall.Select(0, nil, nil, nil, &timeout) //nolint:errcheck // If it is interrupted, the loop goes on.
 	}
 }
