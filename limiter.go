@@ -97,23 +97,22 @@ func (l *PolicyLimiter) Policies() Policies {
 // If ctx ends before a shared store has answered, Allow returns ctx's error, and any
 // charge that the store makes is given back.
 func (l *PolicyLimiter) Allow(ctx context.Context, checks ...Check) (d Decision, err error) {
-	_, err = l.allow(ctx, nil, checks, &d)
+	if anyLimiterIsWrapped.Load() {
+		if call, wrapped := ctx.Value(wrappedCallKey{}).(*wrappedCall); wrapped {
+			err = l.allowWrapped(ctx, call, checks, &d)
+			return d, err
+		}
+	}
+	_, err = l.take(ctx, l.finder(nil), checks, &d, nil)
 	return d, err
 }
 
-// allow is Allow, with the binding of the middleware that calls, if one does. It fills in
-// d, which costs less than returning it. It returns the store's time or 0, which saves the
-// middleware from reading the clock again.
-func (l *PolicyLimiter) allow(ctx context.Context, bound *binding, checks []Check, d *Decision) (now int64, err error) {
-	if bound == nil && anyLimiterIsWrapped.Load() {
-		if call, wrapped := ctx.Value(wrappedCallKey{}).(*wrappedCall); wrapped {
-			return 0, l.allowWrapped(ctx, call, checks, d)
-		}
-	}
-
-	finder := l.finder(bound)
+// take is the work of Allow and of Reserve. It fills in d, which costs less than returning it,
+// and keeps the charges in r, unless that is nil. It returns the store's time or 0, which saves
+// the middleware from reading the clock again.
+func (l *PolicyLimiter) take(ctx context.Context, finder policyFinder, checks []Check, d *Decision, r *Reservation) (now int64, err error) {
 	if len(checks) != 1 || !l.backend.isInfallible() {
-		return l.allowAny(ctx, finder, checks, d)
+		return l.takeAny(ctx, finder, checks, d, r)
 	}
 	check := &checks[0]
 	policy, err := finder.policyOf(0, check)
@@ -122,7 +121,7 @@ func (l *PolicyLimiter) allow(ctx context.Context, bound *binding, checks []Chec
 	}
 	if !policy.enforces(check) {
 		policy.release()
-		return l.allowAny(ctx, finder, checks, d)
+		return l.takeAny(ctx, finder, checks, d, r)
 	}
 
 	// Most requests have one valid check and a store that can't fail. That leaves nothing
@@ -132,23 +131,32 @@ func (l *PolicyLimiter) allow(ctx context.Context, bound *binding, checks []Chec
 	op.Rule = policy.rule
 	op.Key = check.Key
 	op.Cost = policy.costOf(check)
-	l.backend.takeOne(&ops, policy.idOf(check.Key))
+	id := policy.idOf(check.Key)
+	l.backend.takeOne(&ops, id)
 	d.describe(op, policy)
 	if l.observers.any() {
 		l.observers.notify(ctx, check, policy, op, route{})
 	}
-	policy.release()
+	if r != nil && d.Allowed {
+		r.keepOne(policy, op, id)
+	} else {
+		policy.release()
+	}
 	return op.Now, nil
 }
 
-func (l *PolicyLimiter) allowAny(ctx context.Context, finder policyFinder, checks []Check, d *Decision) (now int64, err error) {
+func (l *PolicyLimiter) takeAny(ctx context.Context, finder policyFinder, checks []Check, d *Decision, r *Reservation) (now int64, err error) {
 	c := newCall(usualChecks)
 	if err := c.resolve(finder, checks); err != nil {
 		return 0, err
 	}
 	err = l.decide(ctx, driver.Take, &c, d)
 	l.observers.report(ctx, checks, &c, err)
-	l.release(&c)
+	if r != nil && d.Allowed {
+		r.keep(&c)
+	} else {
+		l.release(&c)
+	}
 	return c.now(), err
 }
 

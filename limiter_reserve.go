@@ -34,35 +34,56 @@ type Reservation struct {
 // A charge is one check's part in a Reservation.
 type charge struct {
 	policy *compiledPolicy
-	// open is set while op is a charge that hasn't been corrected. Of the checks that
-	// share an op, only the first has it.
+	// open is set while there is a charge that hasn't been corrected. Of the checks that
+	// share an op, only the first has one.
 	open bool
-	op   driver.Op
 	id   memory.ID
 	// local is set if the charge was made without the shared store. Corrections follow it.
 	local *journal.Charge
+
+	// These are the op's. The rest of it would double the size of a Reservation.
+	rule  *driver.Rule
+	key   string
+	cost  int64
+	state driver.State
+}
+
+// record notes an op of a call that was allowed.
+func (c *charge) record(op *driver.Op, id memory.ID) {
+	c.open = op.Fits && !op.Rule.Uncounted // A dry run that didn't fit wasn't charged.
+	c.id = id
+	c.rule = op.Rule
+	c.key = op.Key
+	c.cost = op.Cost
+	c.state = op.State
+}
+
+func (c *charge) correction(cost int64) driver.Op {
+	op := driver.Op{Rule: c.rule, Key: c.key, Cost: c.cost, State: c.state}
+	return op.Correction(cost)
 }
 
 // Reserve charges the checks as [PolicyLimiter.Allow] does, for work whose true
 // cost is known only afterwards. It never returns a nil Reservation.
 func (l *PolicyLimiter) Reserve(ctx context.Context, checks ...Check) (*Reservation, error) {
-	return l.reserve(ctx, nil, checks)
+	r, _, err := l.reserve(ctx, nil, checks)
+	return r, err
 }
 
-// reserve is Reserve, with the binding of the middleware that calls, if one does.
-func (l *PolicyLimiter) reserve(ctx context.Context, bound *binding, checks []Check) (*Reservation, error) {
+// reserve is Reserve, with the binding of the middleware that calls, if one does. It also
+// returns the store's time, or 0.
+func (l *PolicyLimiter) reserve(ctx context.Context, bound *binding, checks []Check) (r *Reservation, now int64, err error) {
 	finder := l.finder(bound)
-	r := &Reservation{limiter: l, set: finder.set}
-	c := newCall(fewChecks)
-	if err := c.resolve(finder, checks); err != nil {
-		return r, err
-	}
-	err := l.decide(ctx, driver.Take, &c, &r.Decision)
-	l.observers.report(ctx, checks, &c, err)
-	if r.Decision.Allowed {
-		r.keep(&c)
-	}
-	return r, err
+	r = &Reservation{limiter: l, set: finder.set}
+	now, err = l.take(ctx, finder, checks, &r.Decision, r)
+	return r, now, err
+}
+
+// keepOne records the charge of a single check that was allowed.
+func (r *Reservation) keepOne(policy *compiledPolicy, op *driver.Op, id memory.ID) {
+	r.charges = r.oneCharge[:]
+	r.charges[0].policy = policy
+	r.charges[0].record(op, id)
 }
 
 // keep records the charges of a call that was allowed.
@@ -78,10 +99,7 @@ func (r *Reservation) keep(c *call) {
 		if !firstOfItsOp {
 			continue
 		}
-		charge.op = c.ops[nextOp]
-		charge.id = c.ids[nextOp]
-		// A dry run that didn't fit wasn't charged.
-		charge.open = charge.op.Fits && !charge.op.Rule.Uncounted
+		charge.record(&c.ops[nextOp], c.ids[nextOp])
 		if c.route.degraded != nil {
 			charge.local = c.route.degraded.localCharges[nextOp]
 		}
@@ -176,8 +194,8 @@ func (r *Reservation) correct(ctx context.Context, name string, cost int64) erro
 			continue
 		}
 		charge.open = false
-		if charge.op.Cost != cost {
-			corrections = append(corrections, charge.op.Correction(cost))
+		if charge.cost != cost {
+			corrections = append(corrections, charge.correction(cost))
 			ids = append(ids, charge.id)
 			localCharges = append(localCharges, charge.local)
 		}

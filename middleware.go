@@ -176,10 +176,10 @@ func (m *middleware) ask(ctx context.Context, checks []Check, v *verdict) (err e
 		return m.askOtherLimiter(ctx, checks, v)
 	}
 	if m.reserves() {
-		v.reservation, err = m.own.reserve(ctx, m.bound, checks)
+		v.reservation, v.decidedAt, err = m.own.reserve(ctx, m.bound, checks)
 		v.Decision = v.reservation.Decision
 		return err
 	}
-	v.decidedAt, err = m.own.allow(ctx, m.bound, checks, &v.Decision)
+	v.decidedAt, err = m.own.take(ctx, m.bound.finder(), checks, &v.Decision, nil)
 	return err
 }

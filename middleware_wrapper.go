@@ -72,10 +72,10 @@ func (l *PolicyLimiter) allowWrapped(ctx context.Context, call *wrappedCall, che
 	}
 
 	if !call.collecting.Load() {
-		_, err := l.allow(ctx, &l.forWrappers, checks, d)
+		_, err := l.take(ctx, l.forWrappers.finder(), checks, d, nil)
 		return err
 	}
-	reservation, err := l.reserve(ctx, &l.forWrappers, checks)
+	reservation, _, err := l.reserve(ctx, &l.forWrappers, checks)
 	*d = reservation.Decision
 	if d.Allowed {
 		call.collect(reservation)

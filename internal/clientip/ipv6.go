@@ -5,7 +5,6 @@ package clientip
 
 import (
 	"encoding/binary"
-	"math/bits"
 	"net/netip"
 )
 
@@ -41,54 +40,34 @@ func makeHexValues() [256]uint8 {
 // eightGroups reads an IPv6 address that is written in full, with no "::", as most
 // clients' addresses are. It returns the zero Addr for anything else.
 func eightGroups(s string) netip.Addr {
-	var (
-		addr   uint128 // the groups that are complete
-		colons int
-		group  uint64 // the group that is being read
-		digits int    // how many digits that group has so far
-	)
-	for i := range len(s) {
-		if value := hexValues[s[i]]; value != notHex {
-			group = group<<bitsPerDigit + uint64(value)
-			digits++
-			continue
+	var bytes [16]byte
+	for i := range groupsPerAddr {
+		if i > 0 {
+			if s == "" || s[0] != ':' {
+				return netip.Addr{}
+			}
+			s = s[1:]
 		}
-
-		if s[i] != ':' || !isGroupLength(digits) {
+		group, digits := leadingGroup(s)
+		if digits == 0 {
 			return netip.Addr{}
 		}
-		addr = addr.appendGroup(group)
-		colons++
-		group = 0
-		digits = 0
+		binary.BigEndian.PutUint16(bytes[2*i:], group)
+		s = s[digits:]
 	}
-
-	if colons != groupsPerAddr-1 || !isGroupLength(digits) {
+	if s != "" {
 		return netip.Addr{}
 	}
-	addr = addr.appendGroup(group)
-
-	var bytes [16]byte
-	binary.BigEndian.PutUint64(bytes[:8], addr.high)
-	binary.BigEndian.PutUint64(bytes[8:], addr.low)
 	return netip.AddrFrom16(bytes)
 }
 
-func isGroupLength(digits int) bool {
-	return 1 <= digits && digits <= digitsPerGroup
-}
-
-// A uint128 holds the bits of an IPv6 address.
-type uint128 struct {
-	high, low uint64
-}
-
-// appendGroup shifts u left by one group, and puts group in the bits that frees.
-func (u uint128) appendGroup(group uint64) uint128 {
-	return uint128{
-		high: u.high<<bitsPerGroup | u.low>>(64-bitsPerGroup),
-		low:  u.low<<bitsPerGroup | group,
+// leadingGroup reads up to four hex digits.
+func leadingGroup(s string) (group uint16, digits int) {
+	for digits < min(len(s), digitsPerGroup) && hexValues[s[digits]] != notHex {
+		group = group<<bitsPerDigit | uint16(hexValues[s[digits]])
+		digits++
 	}
+	return group, digits
 }
 
 // network64 prints the /64 network whose first 64 bits are high.
@@ -113,11 +92,15 @@ func network64(high uint64) string {
 
 // appendHex appends a group in lower case, with no leading zeros.
 func appendHex(text []byte, group uint16) []byte {
-	highestBit := max(bits.Len16(group)-1, 0)
-	firstDigitShift := highestBit / bitsPerDigit * bitsPerDigit
-	for shift := firstDigitShift; shift >= 0; shift -= bitsPerDigit {
-		digit := (group >> shift) & 0xf
-		text = append(text, lowerHexDigits[digit])
+	digit := func(place int) byte { return lowerHexDigits[group>>(place*bitsPerDigit)&0xf] }
+	switch {
+	case group > 0xfff:
+		return append(text, digit(3), digit(2), digit(1), digit(0))
+	case group > 0xff:
+		return append(text, digit(2), digit(1), digit(0))
+	case group > 0xf:
+		return append(text, digit(1), digit(0))
+	default:
+		return append(text, digit(0))
 	}
-	return text
 }
