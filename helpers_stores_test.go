@@ -11,15 +11,17 @@ import (
 	"github.com/ratelimit/ratelimit/driver"
 )
 
-// A spyStore counts calls, and can be made to fail.
+// A spyStore counts calls and their ops, and can be made to fail.
 type spyStore struct {
 	memory *ratelimit.MemoryStore
 	calls  atomic.Int64
+	ops    atomic.Int64
 	err    atomic.Pointer[error]
 }
 
 func (s *spyStore) Do(ctx context.Context, action driver.Action, ops []driver.Op) error {
 	s.calls.Add(1)
+	s.ops.Add(int64(len(ops)))
 	if err := ctx.Err(); err != nil {
 		return err
 	}

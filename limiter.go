@@ -107,9 +107,10 @@ func (l *PolicyLimiter) Allow(ctx context.Context, checks ...Check) (d Decision,
 	return d, err
 }
 
-// take is the work of Allow and of Reserve. It fills in d, which costs less than returning it,
-// and keeps the charges in r, unless that is nil. It returns the store's time or 0, which saves
-// the middleware from reading the clock again.
+// take is the work of Allow and of Reserve. Allow passes no Reservation.
+//
+// It fills in d, which costs less than returning it. It returns the store's time or 0, which
+// saves the middleware from reading the clock again.
 func (l *PolicyLimiter) take(ctx context.Context, finder policyFinder, checks []Check, d *Decision, r *Reservation) (now int64, err error) {
 	if len(checks) != 1 || !l.backend.isInfallible() {
 		return l.takeAny(ctx, finder, checks, d, r)
@@ -145,6 +146,7 @@ func (l *PolicyLimiter) take(ctx context.Context, finder policyFinder, checks []
 	return op.Now, nil
 }
 
+// takeAny is take for any number of checks, on any store.
 func (l *PolicyLimiter) takeAny(ctx context.Context, finder policyFinder, checks []Check, d *Decision, r *Reservation) (now int64, err error) {
 	c := newCall(usualChecks)
 	if err := c.resolve(finder, checks); err != nil {

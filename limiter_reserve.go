@@ -41,7 +41,8 @@ type charge struct {
 	// local is set if the charge was made without the shared store. Corrections follow it.
 	local *journal.Charge
 
-	// These are the op's. The rest of it would double the size of a Reservation.
+	// These are the fields of the op that its Correction reads. A whole op would double
+	// the size of a Reservation.
 	rule  *driver.Rule
 	key   string
 	cost  int64

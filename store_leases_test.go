@@ -41,9 +41,11 @@ func TestLeasesSaveCallsToTheStore(t *testing.T) {
 			}
 			time.Sleep(time.Second)
 
-			saved := requests / float64(store.calls.Load())
-			t.Logf("%.1f requests for each call to the store", saved)
-			equal(t, fmt.Sprint("at least ", least), saved >= least, true)
+			// Leftovers go back many keys to a call, and a server's work grows with the keys.
+			perCall := requests / float64(store.calls.Load())
+			perOp := requests / float64(store.ops.Load())
+			t.Logf("%.1f requests for each call to the store, and %.1f for each key in those calls", perCall, perOp)
+			equal(t, fmt.Sprint("at least ", least), perOp >= least, true)
 		})
 	}
 }

@@ -5,8 +5,8 @@ import "github.com/ratelimit/ratelimit/internal/meter"
 // This file has the actions that change a state and never refuse.
 
 // Correction returns the op that, under [Adjust], changes this op's charge to cost.
-// The op must have been charged by a [Take]. A store that splits a call between
-// servers uses it to give back what one of them took.
+// The op must have been charged by a [Take], and only its Rule, Key, Cost and State are read.
+// A store that splits a call between servers uses it to give back what one of them took.
 func (op *Op) Correction(cost int64) Op {
 	return Op{
 		Rule: op.Rule,

@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/ratelimit/ratelimit"
+	"github.com/ratelimit/ratelimit/driver"
 	"github.com/ratelimit/ratelimit/internal/storefixture"
 	"github.com/ratelimit/ratelimit/internal/testserver"
 	"github.com/ratelimit/ratelimit/redisstore"
@@ -112,4 +113,25 @@ func TestUnreadableStateIsReportedAndLimited(t *testing.T) {
 		spoil()
 		storefixture.CheckUnreadable(t, redisstore.New(client, "app", patient))
 	}
+}
+
+// No release writes this state, but both decoders accept it, so they must agree on what follows.
+func TestABlockWithNoEndDoesNotTurnALockoutIntoABlock(t *testing.T) {
+	client := newClient(t, testserver.Redis(t).Addr)
+	rule := &driver.Rule{Name: "login", Algorithm: driver.Fixed, Limit: 2, Cost: 1, Period: time.Hour, Lockout: time.Hour}
+	inGo := []driver.Op{{Rule: rule, Key: "k", Cost: 1}}
+	now := storefixture.Clock().UnixNano()
+	driver.Apply(driver.Take, inGo, now)
+
+	const version2, blocked = 2, 1
+	flagged := append(must(inGo[0].State.MarshalBinary()), blocked)
+	flagged[0] = version2
+	equal(t, "decoding", inGo[0].State.UnmarshalBinary(flagged), nil)
+	key := "app:{" + storefixture.Digest("app\x00k") + "}:login"
+	must(client.Set(t.Context(), key, flagged, 0).Result())
+
+	driver.Apply(driver.Take, inGo, now)
+	store := redisstore.New(client, "app", patient, redisstore.WithClock(storefixture.Clock))
+	equal(t, "Take", store.Do(t.Context(), driver.Take, []driver.Op{{Rule: rule, Key: "k", Cost: 1}}), nil)
+	equal(t, "the stored state", client.Get(t.Context(), key).Val(), string(must(inGo[0].State.MarshalBinary())))
 }

@@ -21,7 +21,7 @@
 -- Redis runs all of this text for each batch, so every function definition, table and
 -- look-up of a global costs time on each run. So does each outer local that a function
 -- uses, which is why a constant that one function needs is declared inside it. A call of
--- math.floor costs far more than an operator, so the usual path subtracts a remainder instead.
+-- math.floor or math.max costs far more than operators, so the usual path does without them.
 
 -- Format: these must match script.go.
 local TAKE = 0
@@ -129,7 +129,8 @@ end
 -- States ----------------------------------------------------------------------------
 
 -- fresh returns the state of a key that has spent nothing under the rule. A state also has
--- the field "blocked" if its lock is a block. A ninth field in every state would double its size.
+-- the field "blocked" if its lock is a block. Lua sizes tables in powers of two, so a ninth field
+-- in every state would double its size. It is therefore set only on a state that has a lock.
 local function fresh(rule)
   return {
     algorithm = rule.algorithm,
@@ -195,7 +196,7 @@ local function decode(value)
     lock = lock,
     changed = false,
   }
-  if blocked then
+  if blocked and lock > 0 then
     s.blocked = true
   end
   return s

@@ -119,7 +119,7 @@ func goLimiterAllow(r *round, perHour int) allowFunc {
 }
 
 func throttledAllow(_ *round, perHour int) allowFunc {
-	l := newThrottled(perHour, 0)
+	l := newThrottled(perHour)
 	return func(key string) bool {
 		// It gives up with an error when callers race, and an application would try again.
 		for {
@@ -137,9 +137,9 @@ func newGoLimiter(r *round, perHour int) limiter.Store {
 	return store
 }
 
-// newThrottled keeps at most maxKeys. A maxKeys of 0 turns off the cap, and its cost.
-func newThrottled(perHour, maxKeys int) *throttled.GCRARateLimiterCtx {
-	store := must(memstore.NewCtx(maxKeys))
+func newThrottled(perHour int) *throttled.GCRARateLimiterCtx {
+	const noCapOnKeys = 0 // which is faster
+	store := must(memstore.NewCtx(noCapOnKeys))
 	quota := throttled.RateQuota{MaxRate: throttled.PerHour(perHour), MaxBurst: perHour - 1}
 	return must(throttled.NewGCRARateLimiterCtx(store, quota))
 }

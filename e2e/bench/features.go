@@ -67,33 +67,32 @@ func withOptions(opts ...ratelimit.Option) builder {
 	return func(l *ratelimit.PolicyLimiter) middleware { return ratelimit.Middleware(l, opts...) }
 }
 
-func featureRow(name string, requests, peerRequests traffic, build builder) row {
+func featureRow(name string, requests traffic, build builder, peer contender) row {
 	return row{
 		name:   name,
 		warmUp: 2 * clients,
 		calls:  100_000,
 		contenders: []contender{
 			serving("ratelimit", requests, func(*round) middleware { return build(newLimiter()) }),
-			plainHTTPRate(peerRequests, million),
+			peer,
 		},
 	}
 }
 
 // add adds a row for Middleware with the options.
 func (f *features) add(name string, requests traffic, opts ...ratelimit.Option) {
-	f.rows = append(f.rows, featureRow(name, requests, f.plain, withOptions(opts...)))
+	f.rows = append(f.rows, featureRow(name, requests, withOptions(opts...), plainHTTPRate(f.plain, million)))
 }
 
 // addAgainst is add for a row in which httprate gets the same requests, and the given set-up.
 func (f *features) addAgainst(name string, requests traffic, newPeer func() middleware, opts ...ratelimit.Option) {
-	r := featureRow(name, requests, requests, withOptions(opts...))
-	r.contenders[1] = serving("httprate, likewise", requests, func(*round) middleware { return newPeer() })
-	f.rows = append(f.rows, r)
+	peer := serving("httprate, likewise", requests, func(*round) middleware { return newPeer() })
+	f.rows = append(f.rows, featureRow(name, requests, withOptions(opts...), peer))
 }
 
 // addBuilt adds a row of plain requests, for middleware that options alone can't make.
 func (f *features) addBuilt(name string, build builder) {
-	f.rows = append(f.rows, featureRow(name, f.plain, f.plain, build))
+	f.rows = append(f.rows, featureRow(name, f.plain, build, plainHTTPRate(f.plain, million)))
 }
 
 // userKey is the context key of a request's user.
@@ -163,7 +162,7 @@ func (f *features) addProxies() {
 
 func (f *features) addHeaders() {
 	all := ratelimit.HeadersX | ratelimit.HeadersSplit | ratelimit.HeadersIETF
-	f.add("No headers", f.plain, ratelimit.WithHeaders(ratelimit.HeadersNone))
+	f.addAgainst("No headers", f.plain, silentHTTPRate, ratelimit.WithHeaders(ratelimit.HeadersNone))
 	f.add("Split headers", f.plain, ratelimit.WithHeaders(ratelimit.HeadersSplit))
 	f.add("IETF headers", f.plain, ratelimit.WithHeaders(ratelimit.HeadersIETF))
 	f.add("All three families", f.plain, ratelimit.WithHeaders(all))
@@ -187,17 +186,23 @@ func (f *features) addPolicies() {
 	}))
 }
 
+func peerHost(r *http.Request) (string, error) {
+	host, _, err := net.SplitHostPort(r.RemoteAddr)
+	return host, err
+}
+
+// silentHTTPRate writes no headers.
+func silentHTTPRate() middleware {
+	return httprate.LimitBy(million, time.Hour, peerHost, httprate.WithResponseHeaders(httprate.ResponseHeaders{}))
+}
+
 // stackedHTTPRate is n limits, one inside another. Only one of them writes headers, which is quickest.
 func stackedHTTPRate(n int) middleware {
-	byPeer := func(r *http.Request) (string, error) {
-		host, _, err := net.SplitHostPort(r.RemoteAddr)
-		return host, err
-	}
 	return func(next http.Handler) http.Handler {
 		for range n - 1 {
-			next = httprate.LimitBy(million, time.Hour, byPeer, httprate.WithResponseHeaders(httprate.ResponseHeaders{}))(next)
+			next = silentHTTPRate()(next)
 		}
-		return httprate.LimitBy(million, time.Hour, byPeer)(next)
+		return httprate.LimitBy(million, time.Hour, peerHost)(next)
 	}
 }
 
@@ -244,17 +249,18 @@ func (f *features) addSizes() {
 	fewClients := requestsFrom(10, request)
 	manyClients := requestsFrom(2*million, request)
 
-	few := featureRow("10 clients", fewClients, fewClients, withOptions(ratelimit.WithPolicy("many")))
+	few := featureRow("10 clients", fewClients, withOptions(ratelimit.WithPolicy("many")), plainHTTPRate(fewClients, million))
 
 	// The warm-up meets every client, so the timed ones are all known.
-	many := featureRow("2M clients", manyClients, manyClients, withOptions(ratelimit.WithPolicy("b")))
+	many := featureRow("2M clients", manyClients, withOptions(ratelimit.WithPolicy("b")), plainHTTPRate(manyClients, million))
 	many.warmUp = 2 * million
 
 	// The warm-up fills the store, so each timed client evicts another.
-	atCap := featureRow("New clients, at the cap", manyClients, manyClients, func(*ratelimit.PolicyLimiter) middleware {
+	capped := func(*ratelimit.PolicyLimiter) middleware {
 		store := ratelimit.NewMemoryStore(ratelimit.WithMaxKeys(million))
 		return ratelimit.Middleware(newLimiter(ratelimit.WithStore(store)), ratelimit.WithPolicy("b"))
-	})
+	}
+	atCap := featureRow("New clients, at the cap", manyClients, capped, plainHTTPRate(manyClients, million))
 	atCap.warmUp = million
 
 	f.rows = append(f.rows, few, many, atCap)

@@ -118,10 +118,9 @@ func goLimiterMiddleware(requests traffic, limit int) contender {
 }
 
 func throttledMiddleware(requests traffic, limit int) contender {
-	const maxKeys = 65536
 	return serving("throttled", requests, func(*round) middleware {
 		limiter := throttled.HTTPRateLimiterCtx{
-			RateLimiter: newThrottled(limit, maxKeys),
+			RateLimiter: newThrottled(limit),
 			VaryBy:      &throttled.VaryBy{RemoteAddr: true},
 		}
 		return limiter.RateLimit

@@ -49,9 +49,9 @@ func (l load) redisContenders(addr func() string) []contender {
 	return []contender{
 		l.ours(func(r *round) ratelimit.Store { return redisstore.New(newClient(r), "bench") }),
 		l.ulule("ulule", plain),
-		l.ulule("on AutoPipeline", pipelined),
+		l.ulule("ulule on AutoPipeline", pipelined),
 		l.redisRate("redis_rate", plain),
-		l.redisRate("on AutoPipeline", pipelined),
+		l.redisRate("redis_rate on AutoPipeline", pipelined),
 	}
 }
 

@@ -92,7 +92,10 @@ func network64(high uint64) string {
 
 // appendHex appends a group in lower case, with no leading zeros.
 func appendHex(text []byte, group uint16) []byte {
-	digit := func(place int) byte { return lowerHexDigits[group>>(place*bitsPerDigit)&0xf] }
+	digit := func(place int) byte {
+		shifted := group >> (place * bitsPerDigit)
+		return lowerHexDigits[shifted&0xf]
+	}
 	switch {
 	case group > 0xfff:
 		return append(text, digit(3), digit(2), digit(1), digit(0))
