@@ -39,10 +39,10 @@ type Policy struct {
 	DryRun bool `yaml:"-" toml:"-" mapstructure:"-"`
 	// Leased lets each process take a busy key's tokens from a shared store in batches, and
 	// hand them out from memory for up to 250 ms. A window still never admits more than its
-	// limit, except by a lease after another process's Reset. But Remaining, and another process's
-	// Block, lag by a lease; a request can be refused while another process holds the last
-	// tokens; and a crash loses its lease.
-	// It can't be combined with Lockout, and changes nothing on a [MemoryStore].
+	// limit, except by the leases that are out when another process resets the key. But
+	// Remaining, and another process's Block, lag by a lease; a request can be refused while
+	// another process holds the last tokens; and an exit without [PolicyLimiter.Flush] loses
+	// the lease. It can't be combined with Lockout, and changes nothing on a [MemoryStore].
 	Leased bool `yaml:"-" toml:"-" mapstructure:"-"`
 	// OnStoreError says what happens while a shared store is failing.
 	OnStoreError FailMode `yaml:"-" toml:"-" mapstructure:"-"`

@@ -59,6 +59,11 @@ func WithFallback(fallback *MemoryStore) LimiterOption {
 // at start-up. In a cluster it writes to each node. With a [MemoryStore] it returns nil.
 func (l *PolicyLimiter) Ping(ctx context.Context) error { return l.backend.ping(ctx) }
 
+// Flush gives back the tokens that this process holds in leases, and waits until the [Backlog]
+// has reached the shared store. Call it before the process exits, once it has stopped serving.
+// If ctx ends first, it returns ctx's error. With a [MemoryStore] it does nothing.
+func (l *PolicyLimiter) Flush(ctx context.Context) error { return l.backend.flush(ctx) }
+
 // A Status is the condition of a limiter's store, as this process sees it.
 type Status struct {
 	// Shared is false if the store is a [MemoryStore].
@@ -75,7 +80,8 @@ type Status struct {
 }
 
 // A Backlog is what was spent or refunded while a shared store couldn't be asked. It is
-// written back when the store returns, and is lost if the process ends first.
+// written back when the store returns, and is lost if the process ends first; see
+// [PolicyLimiter.Flush].
 type Backlog struct {
 	Keys   int   // that wait to be written back, once for each policy
 	Tokens int64 // that they wait with

@@ -242,6 +242,13 @@ func (b *backend) ping(ctx context.Context) error {
 	return unavailable(ctx, b.shared.Ping(ctx))
 }
 
+func (b *backend) flush(ctx context.Context) error {
+	if b.shared == nil {
+		return nil
+	}
+	return b.shared.Flush(ctx)
+}
+
 func (b *backend) status() Status {
 	status := Status{Keys: b.memory.Size(), Evictions: b.memory.Evictions()}
 	if b.shared != nil {

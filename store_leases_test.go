@@ -247,14 +247,87 @@ func TestALeasedDecisionAllocatesNothing(t *testing.T) {
 }
 
 func TestAProcessIsNotRefusedByItsOwnLease(t *testing.T) {
-	for name, next := range map[string]Check{"a large cost": {Cost: 900}, "a smaller plan": {Plan: "small"}} {
+	const policies = "default = 1000/month leased; default.small = 101/month leased; default.plain = 101/month"
+	for name, next := range map[string]Check{
+		"a large cost":     {Cost: 900},
+		"a smaller plan":   {Plan: "small"},
+		"an unleased plan": {Plan: "plain"},
+	} {
 		inBubble(t, name, func(t *testing.T) {
-			replicas, _, _ := newFleet(t, "default = 1000/month leased; default.small = 101/month leased")
+			replicas, _, _ := newFleet(t, policies)
 			warmUp(t, replicas[0], Check{})
 			d := allow(t, replicas[0], next)
 			equal(t, "allowed, with nothing left", d.Allowed && d.Remaining == 0, true)
+
+			warmUp(t, replicas[0], Check{Key: "peeked"})
+			next.Key = "peeked"
+			equal(t, "what Peek says", peek(t, replicas[0], next).Allowed, true)
 		})
 	}
+}
+
+func TestUnusedTokensDoNotFollowAKeyToAnotherPlan(t *testing.T) {
+	for _, pro := range []string{"10000/s fixed leased", "10000/s leased"} {
+		for _, monthly := range []string{"10000/month", "10000/month leased"} {
+			inBubble(t, pro+" to "+monthly, func(t *testing.T) {
+				replicas, _, direct := newFleet(t, "default = "+monthly+"; default.pro = "+pro)
+				l := replicas[0]
+				time.Sleep(850 * time.Millisecond)
+				allowed, charged := Check{Key: "allowed"}, Check{Key: "charged"}
+				spent := warmUp(t, l, Check{Key: allowed.Key, Plan: "pro"})
+				warmUp(t, l, Check{Key: charged.Key, Plan: "pro"})
+				allow(t, l, allowed)
+				noError(t, l.Charge(t.Context(), charged))
+
+				time.Sleep(time.Second)
+				equal(t, "used after Allow", usageOf(t, direct, allowed).Used, spent+1)
+				equal(t, "used after Charge", usageOf(t, direct, charged).Used, spent+1)
+			})
+		}
+	}
+}
+
+func TestUnusedTokensDoNotWeighOnTheNextSlidingWindow(t *testing.T) {
+	for start := 500 * time.Millisecond; start < time.Second; start += 35 * time.Millisecond {
+		inBubble(t, start.String(), func(t *testing.T) {
+			replicas, _, direct := newFleet(t, "leased = 10000/s sliding leased; plain = 10000/s sliding")
+			leased, plain := Check{Policy: "leased"}, Check{Policy: "plain"}
+			time.Sleep(start)
+			warmUp(t, replicas[0], leased, plain)
+			time.Sleep(1200*time.Millisecond - start)
+			equal(t, "used", usageOf(t, direct, leased).Used, usageOf(t, direct, plain).Used)
+		})
+	}
+}
+
+func TestAReturningLeaseEndsNoLockout(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		replicas, _, direct := newFleet(t, "default = 400/day fixed lockout 1h; default.pro = 10000/day fixed leased")
+		warmUp(t, replicas[0], Check{Plan: "pro"})
+		noError(t, replicas[1].Charge(t.Context(), Check{Cost: 300}))
+		time.Sleep(time.Second)
+		equal(t, "locked for", usageOf(t, direct, Check{}).LockedFor, time.Hour-time.Second)
+	})
+}
+
+func TestFlushLeavesNothingToLose(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		p := newPair(t, "default = 10000/month leased")
+		spent := warmUp(t, p.replica, Check{})
+		noError(t, p.replica.Flush(t.Context()))
+		equal(t, "used, with the lease back", usageOf(t, p.other, Check{}).Used, spent)
+
+		p.wire.set(cutOff)
+		spent += warmUp(t, p.replica, Check{})
+		ctx, cancel := context.WithTimeout(t.Context(), time.Second)
+		defer cancel()
+		isError(t, p.replica.Flush(ctx), context.DeadlineExceeded)
+
+		p.wire.set(healthy)
+		noError(t, p.replica.Flush(t.Context()))
+		equal(t, "used, with the backlog written", usageOf(t, p.other, Check{}).Used, spent)
+		noError(t, ratelimit.InMemory(ratelimit.PerHour(1)).Flush(t.Context()))
+	})
 }
 
 func TestALeaseShowsAllThatItsProcessHasHeard(t *testing.T) {

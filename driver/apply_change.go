@@ -72,15 +72,16 @@ func (op *Op) carryLockout(lockedBefore int64) {
 	op.State.meter().ExpireLock(op.Now)
 }
 
-// refund gives back as many of the tokens as still count. If that makes room, it
-// lifts a lockout.
+// refund gives back as many of the tokens as still count. If that makes room, it lifts a
+// lockout. A rule that has no lockouts lifts none: the room that it sees is another plan's.
 func (op *Op) refund(tokens int64) {
 	state := op.State.meter()
 	credit := state.Refund(tokens, op.Rule.scale(), op.Receipt.Until, op.Now)
 	op.Used = state.Advance(op.Now)
 
 	startedLockout := state.LockedUntil == op.Receipt.LockedUntil
-	if (credit > 0 || startedLockout) && !op.exhausted() {
+	mayLift := op.Rule.Lockout > 0 && (credit > 0 || startedLockout)
+	if mayLift && !op.exhausted() {
 		state.LiftLockout()
 	}
 }

@@ -610,7 +610,7 @@ local function adjust(op)
     local credit = refund(s, op)
     op.used = advance(s, now)
 
-    local may_lift_lockout = credit > 0 or s.lock == op.locked_until
+    local may_lift_lockout = op.rule.lockout > 0 and (credit > 0 or s.lock == op.locked_until)
     if may_lift_lockout and not s.blocked and not exhausted(op) then
       s.lock = 0
     end

@@ -74,9 +74,9 @@ func (g *ledger) correct(c charge, extra int64, now time.Time) {
 func (g *ledger) refund(c charge, tokens int64, now time.Time) {
 	credit := g.remove(c.stillCounting(tokens, now), now)
 
-	// A lockout ends if the key has room again, provided that this refund freed
-	// something or this charge started the lockout.
-	mayUnlock := credit > 0 || g.lockedUntil.Equal(c.lockedUntil)
+	// A lockout ends if the key has room again under a limit that has lockouts, provided that
+	// this refund freed something or this charge started the lockout.
+	mayUnlock := c.limit.Lockout > 0 && (credit > 0 || g.lockedUntil.Equal(c.lockedUntil))
 	if mayUnlock && !g.blocked(now) && !g.exhausted(c, now) {
 		g.lockedUntil = time.Time{}
 	}

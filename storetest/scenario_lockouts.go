@@ -45,7 +45,12 @@ func nothingSlipsALockout(f *fixture) {
 	f.allow(check{Key: "down"})
 	f.reserveAndSettle(check{Key: "down"}, 499)
 
-	for _, key := range []string{"up", "down"} {
+	// A refund makes room on a plan that has no lockouts.
+	earlier := f.reserve(check{Key: "plan", Plan: "open"})
+	f.allow(check{Key: "plan"})
+	f.must(earlier.Refund(f.Context()))
+
+	for _, key := range []string{"up", "down", "plan"} {
 		f.allow(check{Key: key, Plan: "open"})
 		f.want(key, f.allow(check{Key: key}).RetryAfter, time.Hour)
 	}

@@ -7,6 +7,7 @@ import (
 
 	"github.com/ratelimit/ratelimit/driver"
 	"github.com/ratelimit/ratelimit/internal/memory"
+	"github.com/ratelimit/ratelimit/internal/meter"
 	"github.com/ratelimit/ratelimit/internal/outcome"
 )
 
@@ -17,7 +18,8 @@ const partsOfWhatIsLeft = 16
 // An account is what the table knows of one state. The lock of its shard guards it.
 type account struct {
 	id     memory.ID
-	demand demand
+	scale  meter.Scale // of the latest op
+	demand demand      // on that scale
 	lease  *Lease   // or nil
 	ended  []*Lease // that have tokens to give back
 
@@ -44,6 +46,30 @@ func (a *account) held() (tokens int64) {
 	return tokens
 }
 
+// ask counts an op's tokens, and returns how many were asked for lately on its scale. Demand starts
+// again under another rule, or two plans that alternate would take leases only to give them back.
+func (a *account) ask(op *driver.Op, now time.Duration) (recent int64) {
+	if scale := outcome.ScaleOf(op.Rule); scale != a.scale {
+		a.scale = scale
+		a.demand = demand{windowStart: now}
+	}
+	return a.demand.add(op.Cost, now)
+}
+
+// isIdle reports whether the account can be forgotten.
+func (a *account) isIdle(now time.Duration) bool {
+	return a.lease == nil && a.errand == nil && a.suspensions == 0 && a.demand.isOver(now) && !a.isBeingSwept()
+}
+
+func (a *account) isBeingSwept() bool {
+	select {
+	case <-a.swept:
+		return false
+	default:
+		return a.swept != nil
+	}
+}
+
 func (a *account) endLease() {
 	if a.lease != nil && a.lease.left > 0 {
 		a.ended = append(a.ended, a.lease)
@@ -66,25 +92,25 @@ func (a *account) takeBackEnded() (refunds []driver.Op) {
 }
 
 // startErrand is for an op that the lease can't pay for. It may start none.
-func (t *Table) startErrand(a *account, op *driver.Op, recent int64, now time.Duration) {
+func (t *Table) startErrand(a *account, op *driver.Op, recent int64) {
 	if recent == 0 && a.held() == 0 {
 		return
 	}
 	wanted := driver.Op{Rule: op.Rule, Cost: op.Cost}
 	mirrored := t.store.Peek(wanted, a.id)
 
-	// The store must not refuse a request because of tokens that this very process holds.
-	if !mirrored.Fits && a.held() > 0 {
+	// The store must not refuse a request because of tokens that this very process holds. Nor may
+	// it move them to another rule, as if they were spent.
+	isNewRule := recent == 0
+	if a.held() > 0 && (!mirrored.Fits || isNewRule) {
 		refunds := a.takeBackAll()
 		a.errand = &errand{done: make(chan struct{})}
 		go t.bringBack(a, refunds)
 		return
 	}
 
-	// Two plans that alternate on one key would otherwise end each other's leases.
-	isOnAnotherPlan := a.lease != nil && now < a.lease.ends && !a.lease.isFor(op.Rule, now)
 	spare := min(recent, (outcome.Remaining(&mirrored)-op.Cost)/partsOfWhatIsLeft)
-	if isOnAnotherPlan || spare < op.Cost {
+	if spare < op.Cost || lifeAfter(&mirrored) <= 0 {
 		return
 	}
 	wanted.Key = strings.Clone(op.Key) // It may be a small part of a large request.

@@ -9,8 +9,12 @@ import (
 	"github.com/ratelimit/ratelimit/internal/outcome"
 )
 
-// life is the longest that a lease lasts, counted from when it was asked for.
-const life = 250 * time.Millisecond
+const (
+	// life is the longest that a lease lasts, counted from when it was asked for.
+	life = 250 * time.Millisecond
+	// timeToGiveBack allows for the wait for a sweep, and for its trip.
+	timeToGiveBack = sweepInterval + 25*time.Millisecond
+)
 
 // A Lease is one batch of tokens. The lock of its key's shard guards it.
 type Lease struct {
@@ -21,12 +25,22 @@ type Lease struct {
 
 // newLease takes an op that the store has charged, and when that was sent.
 func newLease(taken driver.Op, sent time.Duration) *Lease {
-	l := &Lease{taken: taken, left: taken.Cost, ends: sent + life}
-	if taken.Rule.Algorithm != driver.Bucket {
-		// The store answered after sent, so this is never later than its window ends.
-		l.ends = min(l.ends, sent+time.Duration(taken.State.Time-taken.Now))
+	// The store answered after sent, so a lease never ends later than its window.
+	return &Lease{taken: taken, left: taken.Cost, ends: sent + lifeAfter(&taken)}
+}
+
+// lifeAfter returns how long a lease can last, from the time at which an op was decided.
+func lifeAfter(op *driver.Op) time.Duration {
+	windowLeft := time.Duration(op.State.Time - op.Now)
+	switch op.Rule.Algorithm {
+	case driver.Bucket:
+		return life
+	case driver.Sliding:
+		// No refund reaches a window that has turned, and its count weighs on the next.
+		return min(life, windowLeft-timeToGiveBack)
+	default:
+		return min(life, windowLeft)
 	}
-	return l
 }
 
 // isFor reports whether the lease is running, and was taken under a rule that counts like this one.

@@ -59,7 +59,7 @@ func (t *Table) sweepShard(s *shard, calls []returns, done <-chan struct{}) []re
 		if len(a.ended) > 0 {
 			calls = appendReturns(calls, a)
 			a.swept = done
-		} else if a.lease == nil && a.errand == nil && a.suspensions == 0 && a.demand.isOver(now) {
+		} else if a.isIdle(now) {
 			delete(s.accounts, id)
 		}
 	}

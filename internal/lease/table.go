@@ -2,12 +2,15 @@ package lease
 
 import (
 	"context"
+	"maps"
+	"slices"
 	"sync"
 	"sync/atomic"
 	"time"
 
 	"github.com/ratelimit/ratelimit/driver"
 	"github.com/ratelimit/ratelimit/internal/memory"
+	"github.com/ratelimit/ratelimit/internal/meter"
 )
 
 // A key that finds the table full, or is too long, takes its tokens a trip at a time.
@@ -85,13 +88,13 @@ func (t *Table) Claim(op *driver.Op, id memory.ID) Claim {
 		return Claim{}
 	}
 	a, now := t.accountOf(s, id), t.now()
-	recent := a.demand.add(op.Cost, now)
+	recent := a.ask(op, now)
 
 	if l := t.spend(a, op, now); l != nil {
 		return Claim{lease: l}
 	}
 	if a.errand == nil && a.suspensions == 0 {
-		t.startErrand(a, op, recent, now)
+		t.startErrand(a, op, recent)
 	}
 	return Claim{errand: a.errand}
 }
@@ -181,4 +184,31 @@ func (t *Table) Suspend(id memory.ID) (resume func()) {
 		defer s.mu.Unlock()
 		a.suspensions--
 	}
+}
+
+// Holding returns the scale on which a state was last leased, if the store counts tokens of it
+// that no request has had.
+func (t *Table) Holding(id memory.ID) (scale meter.Scale, holds bool) {
+	if !t.inUse.Load() {
+		return meter.Scale{}, false
+	}
+	s := t.shardOf(id)
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	a := s.accounts[id]
+	if a == nil {
+		return meter.Scale{}, false
+	}
+	return a.scale, a.held() > 0 || a.isBeingSwept()
+}
+
+// States returns the states on which the table may hold tokens.
+func (t *Table) States() (ids []memory.ID) {
+	for i := range t.shards {
+		s := &t.shards[i]
+		s.mu.Lock()
+		ids = slices.AppendSeq(ids, maps.Keys(s.accounts))
+		s.mu.Unlock()
+	}
+	return ids
 }

@@ -9,6 +9,8 @@ import (
 	"github.com/ratelimit/ratelimit/internal/journal"
 	"github.com/ratelimit/ratelimit/internal/lease"
 	"github.com/ratelimit/ratelimit/internal/memory"
+	"github.com/ratelimit/ratelimit/internal/meter"
+	"github.com/ratelimit/ratelimit/internal/outcome"
 )
 
 // TakeFromLeases pays for the leased ops that it can, and appends a claim for every op. A Failure
@@ -58,6 +60,38 @@ func (s *Store) suspendLeases(ids []memory.ID) (resume func()) {
 	}
 }
 
+// recallLeases gives back the leases of some states.
+func (s *Store) recallLeases(ids []memory.ID) {
+	resume := s.suspendLeases(ids)
+	resume()
+}
+
+// A conflict reports whether tokens that are held on a scale are in an op's way.
+type conflict func(op driver.Op, heldOn meter.Scale) bool
+
+// chargesAnotherRule is the conflict of an op that would take unused tokens for spent ones.
+func chargesAnotherRule(op driver.Op, heldOn meter.Scale) bool {
+	return op.Cost > 0 && (!op.Rule.Leased || outcome.ScaleOf(op.Rule) != heldOn)
+}
+
+func doesNotFit(op driver.Op, _ meter.Scale) bool { return !op.Fits && !op.Rule.Uncounted }
+
+// recallLeasesIf gives back the leases that are in the way of some ops, and reports whether
+// there were any.
+func (s *Store) recallLeasesIf(conflicts conflict, ops []driver.Op, ids []memory.ID) bool {
+	var inTheWay []memory.ID
+	for i, id := range ids {
+		if scale, holds := s.leases.Holding(id); holds && conflicts(ops[i], scale) {
+			inTheWay = append(inTheWay, id)
+		}
+	}
+	if inTheWay == nil {
+		return false
+	}
+	s.recallLeases(inTheWay)
+	return true
+}
+
 // A leaseStore is a Store as its leases see it.
 type leaseStore struct{ *Store }
 
@@ -69,7 +103,7 @@ func (s leaseStore) Peek(op driver.Op, id memory.ID) driver.Op {
 
 func (s leaseStore) Acquire(op driver.Op, id memory.ID) (driver.Op, error) {
 	ops, ids := []driver.Op{op}, []memory.ID{id}
-	if failure := s.Take(context.Background(), ops, ids, nil); failure != nil {
+	if failure := s.take(context.Background(), ops, ids, nil); failure != nil {
 		failure.Refuse(ops, ids)
 		return driver.Op{}, failure.Err
 	}

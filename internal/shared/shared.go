@@ -57,6 +57,22 @@ func (s *Store) Outage() error { return s.breakers.AnyOutage() }
 // were given up.
 func (s *Store) Backlog() (keys int, tokens int64, dropped uint64) { return s.journal.Backlog() }
 
+// Flush gives back all leases, and waits until there is no backlog.
+func (s *Store) Flush(ctx context.Context) error {
+	const pollInterval = 10 * time.Millisecond
+	s.recallLeases(s.leases.States())
+	for {
+		if keys, _, _ := s.Backlog(); keys == 0 {
+			return nil
+		}
+		select {
+		case <-time.After(pollInterval):
+		case <-ctx.Done():
+			return ctx.Err()
+		}
+	}
+}
+
 // Peek reads some states from the store.
 func (s *Store) Peek(ctx context.Context, ops []driver.Op, ids []memory.ID) error {
 	if err := s.checkUsable(ctx, ops); err != nil {
@@ -65,7 +81,14 @@ func (s *Store) Peek(ctx context.Context, ops []driver.Op, ids []memory.ID) erro
 	if err := s.journal.CatchUp(ctx, ops, ids); err != nil {
 		return err
 	}
-	return s.ask(ctx, driver.Peek, ops, ids)
+	if err := s.ask(ctx, driver.Peek, ops, ids); err != nil {
+		return err
+	}
+	// A Take would have this process's own tokens to draw on.
+	if s.recallLeasesIf(doesNotFit, ops, ids) {
+		return s.ask(ctx, driver.Peek, ops, ids)
+	}
+	return nil
 }
 
 // Reset forgets some states in this process, and in the store if that can be reached.

@@ -17,6 +17,12 @@ var errAwaitingReplies = fmt.Errorf("%w: earlier calls on this key still await t
 // Take has the store decide a call. If it can't, the caller must call one of the Failure's
 // methods. Unless latency is nil, it is set to the time that the store took, if it was asked.
 func (s *Store) Take(ctx context.Context, ops []driver.Op, ids []memory.ID, latency *time.Duration) *Failure {
+	s.recallLeasesIf(chargesAnotherRule, ops, ids)
+	return s.take(ctx, ops, ids, latency)
+}
+
+// take is also how a lease is taken. A recall would wait for that very call.
+func (s *Store) take(ctx context.Context, ops []driver.Op, ids []memory.ID, latency *time.Duration) *Failure {
 	if err := s.checkUsable(ctx, ops); err != nil {
 		return s.unsent(err)
 	}
