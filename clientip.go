@@ -51,7 +51,8 @@ func resolveUnlessResolved(resolver *clientip.Resolver, r *http.Request, scratch
 
 // ResolveClientIP returns middleware that resolves the client as [Middleware]
 // does, but limits nothing. Put it outermost, and loggers, limiters and handlers
-// all see one client. It takes only the client IP options, and panics on others.
+// all see one client. It takes the client IP options and [WithLimiter], and panics
+// on others.
 func ResolveClientIP(opts ...Option) func(http.Handler) http.Handler {
 	c := newConfig("ResolveClientIP", forClientIP, opts)
 	return func(next http.Handler) http.Handler {

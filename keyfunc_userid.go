@@ -2,7 +2,6 @@ package ratelimit
 
 import (
 	"fmt"
-	"log/slog"
 	"net/http"
 	"reflect"
 	"strconv"
@@ -28,7 +27,7 @@ func UserIDKeyFunc(ctxKey any) KeyFunc {
 		id, ok := formatUserID(value)
 		if !ok {
 			warning.Do(func() {
-				slog.WarnContext(r.Context(),
+				loggerFor(r).WarnContext(r.Context(),
 					"ratelimit: UserIDKeyFunc can't use this context value and keys by IP instead; "+
 						"store a string, a number or a fmt.Stringer",
 					"type", fmt.Sprintf("%T", value))

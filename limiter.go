@@ -3,6 +3,7 @@ package ratelimit
 import (
 	"context"
 	"errors"
+	"log/slog"
 	"maps"
 	"sync/atomic"
 
@@ -23,6 +24,9 @@ type PolicyLimiter struct {
 	observers observers
 	backend   backend
 	waiting   waitline.Lines
+	inFlight  inFlightLimits
+
+	givenLogger *slog.Logger // or nil
 
 	// forWrappers serves the middlewares that call through a Limiter of the user's own.
 	forWrappers binding
@@ -46,7 +50,7 @@ func NewLimiter(policies Policies, opts ...LimiterOption) (*PolicyLimiter, error
 			return nil, err
 		}
 	}
-	if err := l.backend.open(); err != nil {
+	if err := l.backend.open(l.givenLogger); err != nil {
 		return nil, err
 	}
 	if err := l.claimDefault(); err != nil {
@@ -89,6 +93,17 @@ func (l *PolicyLimiter) SetPolicies(policies Policies) error {
 // Policies returns a copy of the policies in force.
 func (l *PolicyLimiter) Policies() Policies {
 	return maps.Clone(l.policies.Load().source)
+}
+
+// OtherLimits describes the limits that an [Event] can name, though they aren't among the policies
+// in force. Those are "in-flight", once [MaxInFlight] has been given this limiter, and each policy
+// that a [Middleware] has gone on using after [PolicyLimiter.SetPolicies] left it out.
+func (l *PolicyLimiter) OtherLimits() map[string]string {
+	others := l.policies.Load().keptInUse()
+	if text := l.inFlight.String(); text != "" {
+		others[inFlightPolicy] = text
+	}
+	return others
 }
 
 // Allow charges every check or, if any is refused, none. Checks on the same
@@ -136,7 +151,7 @@ func (l *PolicyLimiter) take(ctx context.Context, finder policyFinder, checks []
 	l.backend.takeOne(&ops, id)
 	d.describe(op, policy)
 	if l.observers.any() {
-		l.observers.notify(ctx, check, policy, op, route{})
+		l.observers.notify(ctx, check, policy, op, route{}, 0)
 	}
 	if r != nil && d.Allowed {
 		r.keepOne(policy, op, id)
@@ -210,6 +225,12 @@ func (l *PolicyLimiter) decide(ctx context.Context, action driver.Action, c *cal
 		d.Allowed = true // No limit applies.
 		return nil
 	}
+	d.describeOp(c, op)
+	return nil
+}
+
+// describeOp fills in d from one of a decided call's ops.
+func (d *Decision) describeOp(c *call, op *driver.Op) {
 	d.Index = c.checkOf(op)
 	policy := c.checks[d.Index].policy
 	if op.Rule.Uncounted {
@@ -217,7 +238,6 @@ func (l *PolicyLimiter) decide(ctx context.Context, action driver.Action, c *cal
 	} else {
 		d.describe(op, policy)
 	}
-	return nil
 }
 
 // describeBlock fills in d for a key that is blocked, though its policy is unlimited.

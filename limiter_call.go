@@ -2,6 +2,7 @@ package ratelimit
 
 import (
 	"fmt"
+	"time"
 
 	"github.com/ratelimit/ratelimit/driver"
 	"github.com/ratelimit/ratelimit/internal/memory"
@@ -34,6 +35,10 @@ type call struct {
 	uninterruptible bool
 	// timed asks the backend for a shared store's latency.
 	timed bool
+
+	// waited is how long the caller has waited in line, and waitedFor the state that held it up.
+	waited    time.Duration
+	waitedFor memory.ID
 
 	// These are filled in by the backend.
 	route  route
@@ -187,6 +192,14 @@ func (c *call) opOf(check int) *driver.Op {
 		return nil
 	}
 	return &c.ops[i]
+}
+
+// waitOf returns how long a check held the call up.
+func (c *call) waitOf(check int) time.Duration {
+	if i := c.checks[check].opIndex; i != noOp && c.ids[i] == c.waitedFor {
+		return c.waited
+	}
+	return 0
 }
 
 // checkOf returns the first check whose rule an op of the call has.

@@ -26,6 +26,9 @@ type Event struct {
 	// StoreLatency is the time that a shared store took. Of the checks that were
 	// decided together, only the first has it.
 	StoreLatency time.Duration
+	// Waited is how long the caller waited for its turn, in a queue or in Wait. Of the checks
+	// that were decided together, only the one that held it up has it.
+	Waited time.Duration
 	// Backlog is the limiter's, just after a check that was Degraded. Others leave it zero.
 	Backlog Backlog
 }
@@ -110,7 +113,7 @@ func (o *observers) add(observe observer) {
 func (o *observers) any() bool { return o.list.Load() != nil }
 
 // notify sends a check's event. Its op is nil if nothing counted it. There must be observers.
-func (o *observers) notify(ctx context.Context, check *Check, policy *compiledPolicy, op *driver.Op, route route) {
+func (o *observers) notify(ctx context.Context, check *Check, policy *compiledPolicy, op *driver.Op, route route, waited time.Duration) {
 	event := Event{
 		Policy:       policy.label,
 		Plan:         check.Plan,
@@ -118,13 +121,19 @@ func (o *observers) notify(ctx context.Context, check *Check, policy *compiledPo
 		Override:     check.Override,
 		Result:       resultOf(policy, op),
 		StoreLatency: route.latency,
+		Waited:       waited,
 	}
 	if route.degraded != nil {
 		event.Degraded = true
 		event.Backlog = route.degraded.backlog
 	}
+	o.send(ctx, &event)
+}
+
+// send needs there to be observers.
+func (o *observers) send(ctx context.Context, event *Event) {
 	for _, observe := range *o.list.Load() {
-		observe(ctx, event)
+		observe(ctx, *event)
 	}
 }
 
@@ -145,7 +154,7 @@ func (o *observers) report(ctx context.Context, checks []Check, c *call, err err
 		if !hasOutcome {
 			continue
 		}
-		o.notify(ctx, &checks[i], c.checks[i].policy, op, route)
+		o.notify(ctx, &checks[i], c.checks[i].policy, op, route, c.waitOf(i))
 		route.latency = 0 // Only the first event has it.
 	}
 }

@@ -36,7 +36,7 @@ func Middleware(limiter Limiter, opts ...Option) func(http.Handler) http.Handler
 
 	return func(next http.Handler) http.Handler {
 		mustNotBeNil("Middleware", "handler", next)
-		return &limitedHandler{middleware: m, next: next}
+		return m.lendingLogger(&limitedHandler{middleware: m, next: next})
 	}
 }
 
@@ -48,9 +48,9 @@ type middleware struct {
 	own *PolicyLimiter
 	// bound finds own's policies.
 	bound *binding
-	// keepNamesOnce has a wrapped limiter keep its policies, once a request has reached it.
-	keepNamesOnce sync.Once
-	errorLog      rate.Sometimes
+	// meetOnce attaches a wrapped limiter, once a request has reached it.
+	meetOnce sync.Once
+	errorLog rate.Sometimes
 }
 
 // attachToLimiter panics if the limiter is this package's and lacks a policy of WithPolicy.
@@ -58,11 +58,14 @@ func (m *middleware) attachToLimiter() {
 	own, isOwn := m.limiter.(*PolicyLimiter)
 	if !isOwn {
 		anyLimiterIsWrapped.Store(true)
-		if embedding, ok := m.limiter.(interface{ keepNames() }); ok {
-			embedding.keepNames()
+		if embedding, ok := m.limiter.(interface{ itself() *PolicyLimiter }); ok {
+			m.attachToWrapped(embedding.itself())
 		}
 		return
 	}
+
+	named := m.follows.Swap(own)
+	m.require(named == nil || named == own, "WithLimiter names another limiter than the one that decides; leave it out")
 
 	names := m.policies
 	if m.checks != nil {
@@ -113,7 +116,18 @@ func (h *limitedHandler) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	// Name the limits that the request counts against, and charge them.
 	checks := h.checksOf(h.roomForChecks(), r, client)
 	var v verdict
-	if err := h.ask(r.Context(), checks, &v); err != nil {
+	var err error
+	if h.queue == nil {
+		err = h.ask(r.Context(), checks, nil, &v)
+	} else {
+		queued := h.queue.receive(r)
+		err = h.ask(r.Context(), checks, queued, &v)
+		r = queued.leave()
+		defer queued.finish(r)
+	}
+	h.warnings.inspect(r, client, checks)
+
+	if err != nil {
 		h.answerError(w, r, checks, &v.Decision, err)
 		return
 	}
@@ -164,22 +178,28 @@ func (m *middleware) checksOf(checks []Check, r *http.Request, client *clientip.
 			checks[i].Key = fallbackKey(r)
 		}
 	}
-	m.warnings.inspect(r, client, checks)
 	return checks
 }
 
-// ask charges the checks, and fills in v. A PolicyLimiter turns them into a call
-// (limiter_call.go), which its backend takes to a store (store_backend.go).
-// The store does the arithmetic with driver.Apply.
-func (m *middleware) ask(ctx context.Context, checks []Check, v *verdict) (err error) {
+// ask charges the checks, and fills in v. The queued request is nil without WithQueue.
+func (m *middleware) ask(ctx context.Context, checks []Check, queued *queuedRequest, v *verdict) error {
 	if m.own == nil {
-		return m.askOtherLimiter(ctx, checks, v)
+		return m.askOtherLimiter(ctx, checks, queued, v)
 	}
-	if m.reserves() {
-		v.reservation, v.decidedAt, err = m.own.reserve(ctx, m.bound, checks)
+	return m.own.answer(ctx, m.bound, checks, queued, m.reserves(), v)
+}
+
+// answer is a PolicyLimiter's part in ask. It turns the checks into a call (limiter_call.go), which
+// its backend takes to a store (store_backend.go). The store does the arithmetic with driver.Apply.
+func (l *PolicyLimiter) answer(ctx context.Context, bound *binding, checks []Check, queued *queuedRequest, reserves bool, v *verdict) (err error) {
+	switch {
+	case queued != nil:
+		return l.takeInTurn(ctx, bound, checks, queued, reserves, v)
+	case reserves:
+		v.reservation, v.decidedAt, err = l.reserve(ctx, bound, checks)
 		v.Decision = v.reservation.Decision
-		return err
+	default:
+		v.decidedAt, err = l.take(ctx, bound.finder(), checks, &v.Decision, nil)
 	}
-	v.decidedAt, err = m.own.take(ctx, m.bound.finder(), checks, &v.Decision, nil)
 	return err
 }

@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"net/http"
 	"net/netip"
+	"sync/atomic"
 
 	"github.com/ratelimit/ratelimit/internal/clientip"
 )
@@ -11,6 +12,9 @@ import (
 // A config is the options of one middleware, checked.
 type config struct {
 	caller string // the function that was given the options
+
+	// follows is the limiter whose logger and observers are used, once it is known.
+	follows atomic.Pointer[PolicyLimiter]
 
 	// The client IP options.
 	trustsProxies  bool
@@ -24,6 +28,7 @@ type config struct {
 	key       KeyFunc // nil means IPKeyFunc
 	policies  []string
 	checks    func(*http.Request) []Check
+	queue     *queue // nil if no request waits
 
 	// What is answered.
 	headers    Headers
@@ -39,7 +44,8 @@ type config struct {
 // newConfig applies the options, and panics if one is wrong or is beyond what the
 // caller accepts.
 func newConfig(caller string, accepts scope, opts []Option) *config {
-	c := &config{caller: caller, headers: HeadersX, warnings: newProxyWarnings()}
+	c := &config{caller: caller, headers: HeadersX}
+	c.warnings = newProxyWarnings(c.logger)
 	given := map[string]bool{}
 	for _, opt := range opts {
 		c.require(opt.apply != nil, "an Option is the zero value; leave it out")
@@ -106,10 +112,7 @@ func (c *config) skips(r *http.Request) bool {
 // keyOf returns the key of a request, by WithKeyFunc or else by its client.
 func (c *config) keyOf(r *http.Request, client *clientip.Client) string {
 	if c.key == nil {
-		c.warnings.inspectAddress(r, client)
 		return client.Key()
 	}
-	key := c.key.orFallback(r)
-	c.warnings.inspect(r, client, []Check{{Key: key}})
-	return key
+	return c.key.orFallback(r)
 }

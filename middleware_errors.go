@@ -3,7 +3,6 @@ package ratelimit
 import (
 	"context"
 	"errors"
-	"log/slog"
 	"net/http"
 
 	"github.com/ratelimit/ratelimit/internal/redact"
@@ -66,6 +65,6 @@ func (m *middleware) logError(ctx context.Context, message string, err error, ch
 		for i := range checks {
 			keys[i] = checks[i].Key
 		}
-		slog.ErrorContext(ctx, message, "error", redact.Error(err, keys))
+		m.logger().ErrorContext(ctx, message, "error", redact.Error(err, keys))
 	})
 }

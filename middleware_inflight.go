@@ -3,16 +3,25 @@ package ratelimit
 import (
 	"context"
 	"net/http"
+	"slices"
+	"strconv"
+	"strings"
+	"sync"
 	"time"
 
 	"github.com/ratelimit/ratelimit/internal/clientip"
 	"github.com/ratelimit/ratelimit/internal/inflight"
 	"github.com/ratelimit/ratelimit/internal/recorder"
+	"github.com/ratelimit/ratelimit/internal/waitline"
 )
 
+// inFlightPolicy stands for MaxInFlight in a Decision or an Event.
+const inFlightPolicy = "in-flight"
+
 // MaxInFlight returns middleware that serves at most n requests at a time for each
-// key, in this process, and refuses the rest with a 429. It takes [WithKeyFunc],
-// [WithSkip], [WithRefusalHandler] and the client IP options.
+// key, in this process, and refuses the rest with a 429. With [WithQueue] they wait
+// for a slot instead. With [WithLimiter] it reports to that limiter's metrics and status
+// page. It also takes [WithKeyFunc], [WithSkip], [WithRefusalHandler] and the client IP options.
 //
 // A slot is freed when the handler returns or panics, or the client disconnects.
 // So that hanging up buys no unbounded work, a key is also refused while 2n of its
@@ -25,28 +34,69 @@ func MaxInFlight(n int, opts ...Option) func(http.Handler) http.Handler {
 	c := newConfig("MaxInFlight", forAnyLimit, opts)
 	c.require(n >= 1, "%d admits nothing; pass at least 1", n)
 	c.headers = HeadersNone
-	slots := inflight.NewCounter(n)
+
+	lines := new(waitline.Lines)
+	if l := c.follows.Load(); l != nil {
+		l.inFlight.add(n)
+		lines = &l.waiting
+	}
+	g := &gate{config: c, limit: n, slots: inflight.NewCounter(n, lines)}
 
 	return func(next http.Handler) http.Handler {
 		mustNotBeNil("MaxInFlight", "handler", next)
-		return c.resolving(func(w http.ResponseWriter, r *http.Request) {
-			if c.skips(r) {
-				next.ServeHTTP(w, r)
-				return
-			}
-			client := clientip.Of(r, new(clientip.Client))
-			slot := slots.Take(c.keyOf(r, client))
-			if slot == nil {
-				c.refuse(w, r, &Decision{Policy: "in-flight", Limit: n, RetryAfter: time.Second}, 0)
-				return
-			}
-			serveInSlot(w, r, next, slot)
-		})
+		return c.lendingLogger(c.resolving(func(w http.ResponseWriter, r *http.Request) { g.serve(w, r, next) }))
 	}
 }
 
+// A gate is the result of one call to MaxInFlight. It can wrap many handlers.
+type gate struct {
+	*config
+	limit int
+	slots *inflight.Counter
+}
+
+func (g *gate) serve(w http.ResponseWriter, r *http.Request, next http.Handler) {
+	if g.skips(r) {
+		next.ServeHTTP(w, r)
+		return
+	}
+	client := clientip.Of(r, new(clientip.Client))
+	key := g.keyOf(r, client)
+	g.warnings.inspect(r, client, []Check{{Key: key}})
+
+	var slot *inflight.Slot
+	var waited time.Duration
+	if g.queue == nil {
+		slot = g.slots.Take(key)
+	} else {
+		queued := g.queue.receive(r)
+		patience := inflight.Patience{MaxWaiters: queued.maxWaiters, Until: queued.latest, OnWait: queued.watchForHangUp}
+		slot, waited = g.slots.TakeInTurn(r.Context(), key, patience)
+		r = queued.leave()
+		defer queued.finish(r)
+	}
+
+	switch {
+	case slot != nil:
+		defer slot.Release()
+		g.report(r.Context(), key, Allowed, waited)
+		serveInSlot(w, r, next, slot)
+	case g.queue != nil && recorder.ClientHasGone(r.Context()):
+		writeProblem(w, http.StatusServiceUnavailable)
+	default:
+		g.report(r.Context(), key, Refused, waited)
+		g.refuse(w, r, &Decision{Policy: inFlightPolicy, Limit: g.limit, RetryAfter: time.Second}, 0)
+	}
+}
+
+func (g *gate) report(ctx context.Context, key string, result Result, waited time.Duration) {
+	if l := g.follows.Load(); l != nil && l.observers.any() {
+		l.observers.send(ctx, &Event{Policy: inFlightPolicy, Key: key, Result: result, Waited: waited})
+	}
+}
+
+// serveInSlot frees the slot early if the client disconnects.
 func serveInSlot(w http.ResponseWriter, r *http.Request, next http.Handler, slot *inflight.Slot) {
-	defer slot.Release()
 	ctx := r.Context()
 	stopWatching := context.AfterFunc(ctx, func() {
 		if recorder.ClientHasGone(ctx) {
@@ -55,4 +105,28 @@ func serveInSlot(w http.ResponseWriter, r *http.Request, next http.Handler, slot
 	})
 	defer stopWatching()
 	next.ServeHTTP(w, r)
+}
+
+// inFlightLimits are those of the calls to MaxInFlight that were given one limiter.
+type inFlightLimits struct {
+	mu     sync.Mutex
+	limits []string // each once
+}
+
+func (f *inFlightLimits) add(n int) {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	if limit := strconv.Itoa(n); !slices.Contains(f.limits, limit) {
+		f.limits = append(f.limits, limit)
+	}
+}
+
+// String returns "" if there are none.
+func (f *inFlightLimits) String() string {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	if len(f.limits) == 0 {
+		return ""
+	}
+	return strings.Join(f.limits, " or ") + " at a time"
 }

@@ -5,6 +5,8 @@ import (
 	"fmt"
 	"net/http"
 	"runtime"
+	"strings"
+	"sync"
 	"sync/atomic"
 	"testing"
 	"testing/synctest"
@@ -95,5 +97,79 @@ func TestMaxInFlightInsideATimeoutHandlerBoundsHangUps(t *testing.T) {
 		}
 		equal(t, "handlers started", started.Load(), 4)
 		time.Sleep(time.Minute)
+	})
+}
+
+func takes(d time.Duration) http.Handler {
+	return http.HandlerFunc(func(http.ResponseWriter, *http.Request) { time.Sleep(d) })
+}
+
+func TestAHundredRequestsWaitForSixteenSlots(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		h := ratelimit.MaxInFlight(16, ratelimit.WithQueue(84, time.Second))(takes(20 * time.Millisecond))
+		var want []string
+		for i := range 100 {
+			want = append(want, fmt.Sprint(time.Duration(1+i/16)*20*time.Millisecond, " 200"))
+		}
+		want = append(want, "0s 429 1")
+		equal(t, "answers", sendMany(h, request(alice), 101), strings.Join(want, ", "))
+	})
+}
+
+func TestAWaitForASlotEnds(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		var mu sync.Mutex
+		var seen []string
+		l := newLimiter(t, parse(t, "default = 1/day"), ratelimit.WithObserver(func(_ context.Context, e ratelimit.Event) {
+			mu.Lock()
+			defer mu.Unlock()
+			seen = append(seen, fmt.Sprint(e.Policy, " ", e.Key, " ", e.Result, " ", e.Waited))
+		}))
+		h := ratelimit.MaxInFlight(1, ratelimit.WithQueue(3, 90*time.Second), ratelimit.WithLimiter(l))(takes(time.Minute))
+		ctx, hangUp := context.WithCancel(t.Context())
+		answers := []func() string{
+			send(h, request(alice)),
+			send(h, request(alice).WithContext(ctx)),
+			send(h, request(alice)),
+			send(h, request(alice)),
+			send(h, request(bob)),
+		}
+		equal(t, "waiting", l.Status().Waiting, 3)
+		time.Sleep(time.Second)
+		hangUp()
+
+		equal(t, "answers", listAnswers(answers...), "1m0s 200, 1s 503, 2m0s 200, 1m30s 429 1, 1m0s 200")
+		equal(t, "events", strings.Join(seen, ", "), "in-flight 203.0.113.7 allowed 0s, in-flight 203.0.113.8 allowed 0s, "+
+			"in-flight 203.0.113.7 allowed 1m0s, in-flight 203.0.113.7 refused 1m30s")
+		equal(t, "the limiter's other limits", fmt.Sprint(l.OtherLimits()), "map[in-flight:1 at a time]")
+	})
+}
+
+func TestADisconnectGivesItsSlotToTheNextInLine(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		h := ratelimit.MaxInFlight(1, ratelimit.WithQueue(1, time.Hour))(takes(time.Minute))
+		ctx, hangUp := context.WithCancel(t.Context())
+		first, second := send(h, request(alice).WithContext(ctx)), send(h, request(alice))
+		time.Sleep(time.Second)
+		hangUp()
+		equal(t, "answers", listAnswers(first, second), "1m0s 200, 1m1s 200")
+	})
+}
+
+func TestRacingRequestsNeverExceedTheSlotsOrMissOne(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		var running atomic.Int64
+		h := ratelimit.MaxInFlight(3, ratelimit.WithQueue(50, time.Hour))(http.HandlerFunc(func(http.ResponseWriter, *http.Request) {
+			defer running.Add(-1)
+			equal(t, "at most three are running", running.Add(1) <= 3, true)
+			runtime.Gosched()
+		}))
+		start := time.Now()
+		var wg sync.WaitGroup
+		for range 50 {
+			wg.Go(func() { equal(t, "statuses", strings.Count(statuses(h, request(alice), 100), "200"), 100) })
+		}
+		wg.Wait()
+		equal(t, "time for which all were asleep", time.Since(start), 0)
 	})
 }

@@ -37,6 +37,19 @@ func (o Option) repeatable() Option {
 	return o
 }
 
+// WithLimiter ties [MaxInFlight] or [ResolveClientIP] to a limiter, whose logger it then uses.
+// MaxInFlight also reports to that limiter's observers, and so to its metrics and status page, as
+// the policy "in-flight". It charges none of the limiter's policies.
+//
+// [Middleware] needs it only for a Limiter of your own that wraps a PolicyLimiter without embedding
+// it, and only so that what its first request logs goes to the right logger too.
+func WithLimiter(limiter *PolicyLimiter) Option {
+	return option("WithLimiter", forClientIP, func(c *config) {
+		mustNotBeNil("WithLimiter", "limiter", limiter)
+		c.follows.Store(limiter)
+	})
+}
+
 // WithKeyFunc sets whose limit a request counts against. The default is [IPKeyFunc].
 func WithKeyFunc(key KeyFunc) Option {
 	return option("WithKeyFunc", forAnyLimit, func(c *config) {

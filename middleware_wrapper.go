@@ -2,7 +2,6 @@ package ratelimit
 
 import (
 	"context"
-	"log/slog"
 	"sync"
 	"sync/atomic"
 )
@@ -18,10 +17,15 @@ type wrappedCall struct {
 	// heap, so it shares this allocation.
 	oneCheck [1]Check
 
-	// collecting is set while a charge should be a reservation, and be added to made.
-	collecting atomic.Bool
-	mu         sync.Mutex
-	made       *Reservation
+	queued *queuedRequest // nil without WithQueue
+
+	// isOpen is set while the Limiter's Allow runs, if the middleware reserves or has a queue. The
+	// Limiter may keep its context, but its later calls are not this request's charge.
+	isOpen atomic.Bool
+
+	mu      sync.Mutex
+	reached bool         // a PolicyLimiter, while the call was open
+	made    *Reservation // the reservations, linked by their inner fields
 }
 
 type wrappedCallKey struct{}
@@ -37,64 +41,77 @@ func (c *wrappedCall) Value(key any) any {
 // anyLimiterIsWrapped spares Allow a search of its context in most programs.
 var anyLimiterIsWrapped atomic.Bool
 
+// itself lets a middleware find a PolicyLimiter that is embedded in another Limiter.
+func (l *PolicyLimiter) itself() *PolicyLimiter { return l }
+
+// attachToWrapped has a wrapped limiter keep its policies, and lend its logger.
+func (m *middleware) attachToWrapped(l *PolicyLimiter) {
+	l.keepNames()
+	m.follows.CompareAndSwap(nil, l)
+}
+
 // askOtherLimiter is ask for a Limiter of the user's own.
-func (m *middleware) askOtherLimiter(ctx context.Context, checks []Check, v *verdict) (err error) {
-	call := &wrappedCall{Context: ctx, middleware: m}
-	if m.reserves() {
-		call.collecting.Store(true)
+func (m *middleware) askOtherLimiter(ctx context.Context, checks []Check, queued *queuedRequest, v *verdict) (err error) {
+	call := &wrappedCall{Context: ctx, middleware: m, queued: queued}
+	needsPolicyLimiter := m.reserves() || queued != nil
+	if needsPolicyLimiter {
+		call.isOpen.Store(true)
 	}
 	v.Decision, err = m.limiter.Allow(call, append(call.oneCheck[:0], checks...)...)
-	if !m.reserves() || err != nil {
+	if !needsPolicyLimiter {
 		return err
 	}
 
-	made := call.stopCollecting()
-	if made == nil && v.Allowed && v.Limit > 0 {
+	reached, made := call.close()
+	if !reached && v.Allowed && v.Limit > 0 {
 		m.warnOfLostContext(ctx)
 	}
-	v.reservation = &Reservation{Decision: v.Decision, inner: made}
-	return nil
+	if m.reserves() {
+		v.reservation = &Reservation{Decision: v.Decision, inner: made}
+	}
+	return err
 }
 
 func (m *middleware) warnOfLostContext(ctx context.Context) {
 	m.errorLog.Do(func() {
-		slog.ErrorContext(ctx, "ratelimit: a request's charge can't be refunded or settled; "+
+		m.logger().ErrorContext(ctx, "ratelimit: requests can't be queued, refunded or settled; "+
 			"the Limiter's Allow must pass its context on to a *PolicyLimiter")
 	})
 }
 
 // allowWrapped is Allow for a PolicyLimiter that a middleware has reached through a wrapper.
 func (l *PolicyLimiter) allowWrapped(ctx context.Context, call *wrappedCall, checks []Check, d *Decision) error {
-	call.middleware.keepNamesOnce.Do(l.keepNames)
+	m := call.middleware
+	m.meetOnce.Do(func() { m.attachToWrapped(l) })
 	if l.observers.any() {
 		// What an observer charges to some limiter is no part of the request's charge.
 		ctx = context.WithValue(ctx, wrappedCallKey{}, nil)
 	}
 
-	if !call.collecting.Load() {
+	if !call.isOpen.Load() {
 		_, err := l.take(ctx, l.forWrappers.finder(), checks, d, nil)
 		return err
 	}
-	reservation, _, err := l.reserve(ctx, &l.forWrappers, checks)
-	*d = reservation.Decision
-	if d.Allowed {
-		call.collect(reservation)
-	}
+	var v verdict
+	err := l.answer(ctx, &l.forWrappers, checks, call.queued, m.reserves(), &v)
+	call.collect(&v)
+	*d = v.Decision
 	return err
 }
 
-func (c *wrappedCall) collect(reservation *Reservation) {
+func (c *wrappedCall) collect(v *verdict) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	reservation.inner = c.made
-	c.made = reservation
+	c.reached = true
+	if v.Allowed && v.reservation != nil {
+		v.reservation.inner = c.made
+		c.made = v.reservation
+	}
 }
 
-// stopCollecting returns the reservations that were made, linked by their inner fields.
-// The wrapper may keep its context, but its later calls are not this request's charge.
-func (c *wrappedCall) stopCollecting() *Reservation {
+func (c *wrappedCall) close() (reached bool, made *Reservation) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	c.collecting.Store(false)
-	return c.made
+	c.isOpen.Store(false)
+	return c.reached, c.made
 }

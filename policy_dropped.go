@@ -5,6 +5,7 @@ import (
 	"maps"
 	"strings"
 	"sync"
+	"sync/atomic"
 )
 
 // A policyKeeper remembers the last limit of each name that a middleware may use. A
@@ -18,9 +19,10 @@ type policyKeeper struct {
 }
 
 type keptPolicy struct {
-	label   string
-	policy  Policy
-	warning *sync.Once // is new each time that the name is in force
+	label  string
+	policy Policy
+	// wasUsed is set once a middleware has used the policy, since it was last in force.
+	wasUsed *atomic.Bool
 }
 
 // keepNames adds the names of the policies in force.
@@ -37,7 +39,7 @@ func (l *PolicyLimiter) keepNames() {
 		k.kept = map[string]keptPolicy{}
 	}
 	for label, policy := range set.source {
-		k.kept[strings.ToLower(label)] = keptPolicy{label: label, policy: policy, warning: new(sync.Once)}
+		k.kept[strings.ToLower(label)] = keptPolicy{label: label, policy: policy, wasUsed: new(atomic.Bool)}
 	}
 }
 
@@ -56,10 +58,10 @@ func (l *PolicyLimiter) install(set *policySet) {
 			continue
 		}
 		label := family.base.label
-		k.kept[name] = keptPolicy{label: label, policy: set.source[label], warning: new(sync.Once)}
+		k.kept[name] = keptPolicy{label: label, policy: set.source[label], wasUsed: new(atomic.Bool)}
 	}
 	if len(dropped) > 0 {
-		set.dropped = newDroppedPolicies(set.source, dropped)
+		set.dropped = newDroppedPolicies(set.source, dropped, l.logger)
 	}
 	l.policies.Store(set)
 }
@@ -68,10 +70,11 @@ func (l *PolicyLimiter) install(set *policySet) {
 type droppedPolicies struct {
 	byName map[string]keptPolicy
 	// set has them beside those in force. It is compiled only if a middleware needs it.
-	set func() *policySet
+	set    func() *policySet
+	logger func() *slog.Logger
 }
 
-func newDroppedPolicies(inForce Policies, dropped map[string]keptPolicy) *droppedPolicies {
+func newDroppedPolicies(inForce Policies, dropped map[string]keptPolicy, logger func() *slog.Logger) *droppedPolicies {
 	compile := func() *policySet {
 		all := maps.Clone(inForce)
 		for _, kept := range dropped {
@@ -80,7 +83,7 @@ func newDroppedPolicies(inForce Policies, dropped map[string]keptPolicy) *droppe
 		set, _ := compilePolicies(all) // Each was valid, and no name is there twice.
 		return set
 	}
-	return &droppedPolicies{byName: dropped, set: sync.OnceValue(compile)}
+	return &droppedPolicies{byName: dropped, set: sync.OnceValue(compile), logger: logger}
 }
 
 // findOrKept is find for a middleware, which goes on using a policy that was dropped.
@@ -97,12 +100,30 @@ func (set *policySet) findOrKept(name, plan string) *compiledPolicy {
 		return inForce
 	}
 	if kept, dropped := set.dropped.byName[strings.ToLower(policy.label)]; dropped {
-		kept.warning.Do(kept.warn)
+		set.dropped.noteUse(kept)
 	}
 	return policy
 }
 
-func (kept keptPolicy) warn() {
-	slog.Warn("ratelimit: SetPolicies left out a policy that a middleware uses, so it keeps its last limit; "+
+// noteUse warns of a policy's first use.
+func (d *droppedPolicies) noteUse(kept keptPolicy) {
+	if kept.wasUsed.Load() || kept.wasUsed.Swap(true) {
+		return
+	}
+	d.logger().Warn("ratelimit: SetPolicies left out a policy that a middleware uses, so it keeps its last limit; "+
 		`put the policy back, or set it to "unlimited"`, "policy", kept.label, "limit", kept.policy.String())
+}
+
+// keptInUse describes the dropped policies that a middleware has gone on using, by name.
+func (set *policySet) keptInUse() map[string]string {
+	inUse := map[string]string{}
+	if set.dropped == nil {
+		return inUse
+	}
+	for _, kept := range set.dropped.byName {
+		if kept.wasUsed.Load() {
+			inUse[kept.label] = kept.policy.String() + ", kept after a reload"
+		}
+	}
+	return inUse
 }

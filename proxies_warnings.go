@@ -16,13 +16,16 @@ const warningInterval = 10 * time.Minute
 // proxyWarnings logs the signs of a wrong proxy set-up, in which all clients share one
 // address. Each sign is logged at its own pace.
 type proxyWarnings struct {
+	logger func() *slog.Logger
+
 	fellBack      rate.Sometimes
 	noAddress     rate.Sometimes
 	unlistedProxy rate.Sometimes
 }
 
-func newProxyWarnings() *proxyWarnings {
+func newProxyWarnings(logger func() *slog.Logger) *proxyWarnings {
 	return &proxyWarnings{
+		logger:        logger,
 		fellBack:      rate.Sometimes{Interval: warningInterval},
 		noAddress:     rate.Sometimes{Interval: warningInterval},
 		unlistedProxy: rate.Sometimes{Interval: warningInterval},
@@ -72,7 +75,7 @@ func dependOnAddress(checks []Check, client *clientip.Client) bool {
 
 func (w *proxyWarnings) warnOfFallback(r *http.Request, client *clientip.Client) {
 	w.fellBack.Do(func() {
-		slog.WarnContext(r.Context(),
+		w.logger().WarnContext(r.Context(),
 			"ratelimit: no client address was found behind a trusted proxy, so the proxy counts as the client; "+
 				"make it append to the header, or correct WithTrustedProxies, WithTrustedHops or WithClientIPHeader",
 			"reason", client.Stop.String(), "header", client.Resolver.HeaderName(), "peer", client.String())
@@ -81,7 +84,7 @@ func (w *proxyWarnings) warnOfFallback(r *http.Request, client *clientip.Client)
 
 func (w *proxyWarnings) warnOfNoAddress(r *http.Request) {
 	w.noAddress.Do(func() {
-		slog.WarnContext(r.Context(),
+		w.logger().WarnContext(r.Context(),
 			"ratelimit: the peer has no IP address, so all such requests share one limit; "+
 				"add WithTrustedUnixSocket behind a proxy on a unix socket, or else WithTrustedHops")
 	})
@@ -89,7 +92,7 @@ func (w *proxyWarnings) warnOfNoAddress(r *http.Request) {
 
 func (w *proxyWarnings) warnOfUnlistedProxy(r *http.Request, client *clientip.Client) {
 	w.unlistedProxy.Do(func() {
-		slog.WarnContext(r.Context(),
+		w.logger().WarnContext(r.Context(),
 			"ratelimit: forwarding headers from an untrusted private peer are ignored, so its clients share one limit; "+
 				"if it is your proxy, add it to WithTrustedProxies",
 			"peer", client.String())

@@ -64,7 +64,7 @@ func (l *PolicyLimiter) Ping(ctx context.Context) error { return l.backend.ping(
 // If ctx ends first, it returns ctx's error. With a [MemoryStore] it does nothing.
 func (l *PolicyLimiter) Flush(ctx context.Context) error { return l.backend.flush(ctx) }
 
-// A Status is the condition of a limiter's store, as this process sees it.
+// A Status is the condition of a limiter and its store, as this process sees it.
 type Status struct {
 	// Shared is false if the store is a [MemoryStore].
 	Shared bool
@@ -77,6 +77,8 @@ type Status struct {
 	Evictions uint64
 	// Backlog is what this process has yet to add to a shared store.
 	Backlog Backlog
+	// Waiting is the number of callers who are waiting for their turn, in a queue or in Wait.
+	Waiting int
 }
 
 // A Backlog is what was spent or refunded while a shared store couldn't be asked. It is
@@ -90,5 +92,9 @@ type Backlog struct {
 	Dropped uint64
 }
 
-// Status returns the condition of the store, without contacting it.
-func (l *PolicyLimiter) Status() Status { return l.backend.status() }
+// Status returns the limiter's condition, without contacting the store.
+func (l *PolicyLimiter) Status() Status {
+	status := l.backend.status()
+	status.Waiting = l.waiting.Count()
+	return status
+}

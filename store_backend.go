@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"log/slog"
 	"reflect"
 	"time"
 	"weak"
@@ -42,8 +43,8 @@ type degradation struct {
 	backlog      Backlog
 }
 
-// open makes the backend ready, once all options have been applied.
-func (b *backend) open() error {
+// open makes the backend ready, once all options have been applied. The logger may be nil.
+func (b *backend) open(logger *slog.Logger) error {
 	local, isLocal := b.store.(*MemoryStore)
 	isShared := b.store != nil && !isLocal
 	switch {
@@ -62,7 +63,7 @@ func (b *backend) open() error {
 	}
 
 	if isShared {
-		b.shared = shared.New(b.store, traitsOf(b.store), b.memory, ErrUnavailable)
+		b.shared = shared.New(b.store, traitsOf(b.store), b.memory, ErrUnavailable, logger)
 	}
 	return nil
 }
@@ -193,9 +194,12 @@ func (b *backend) peek(ctx context.Context, ops []driver.Op, ids []memory.ID) er
 // peekOrGuess reads some states. If the shared store fails, it reads the mirror.
 func (b *backend) peekOrGuess(ctx context.Context, ops []driver.Op, ids []memory.ID) {
 	if err := b.peek(ctx, ops, ids); err != nil {
-		b.memory.Do(driver.Peek, ops, ids)
+		b.guess(ops, ids)
 	}
 }
+
+// guess reads some states as this process last saw them.
+func (b *backend) guess(ops []driver.Op, ids []memory.ID) { b.memory.Do(driver.Peek, ops, ids) }
 
 // adjust corrects charges, of which some may have been made without the store. It goes ahead when ctx
 // has ended.

@@ -40,11 +40,24 @@ func (c *counts) sum() int64 {
 	return c.Allowed + c.Refused + c.WouldRefuse
 }
 
+// waits are the checks that a policy kept waiting.
+type waits struct {
+	Waited        int64   `json:"waited"`
+	SecondsWaited float64 `json:"seconds_waited"`
+}
+
+// MeanWait needs some check to have waited.
+func (w waits) MeanWait() time.Duration {
+	mean := time.Duration(w.SecondsWaited / float64(w.Waited) * float64(time.Second))
+	return mean.Round(time.Millisecond)
+}
+
 // A history is what one policy has decided, in all and lately. The zero value is an
 // empty history, and it is safe for concurrent use.
 type history struct {
 	mu          sync.Mutex
 	total       counts
+	waits       waits
 	overridden  bool          // some key has had a limit of its own
 	recent      [steps]counts // oldest first, so the last is the current step
 	currentStep int           // how many whole steps of uptime came before the current one
@@ -58,6 +71,16 @@ func (h *history) add(e *ratelimit.Event, uptime time.Duration) {
 	h.total.add(e.Result)
 	h.recent[steps-1].add(e.Result)
 	h.overridden = h.overridden || e.Override != nil
+	if e.Waited > 0 {
+		h.waits.Waited++
+		h.waits.SecondsWaited += e.Waited.Seconds()
+	}
+}
+
+func (h *history) readWaits() waits {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	return h.waits
 }
 
 func (h *history) read(uptime time.Duration) (total counts, recent [steps]counts) {
@@ -84,22 +107,23 @@ func (h *history) advance(uptime time.Duration) {
 
 // policyStats are one row of the page's table of policies.
 type policyStats struct {
-	Name   string        `json:"name"`
-	Text   string        `json:"policy"`
-	counts               // the totals
+	Name   string `json:"name"`
+	Text   string `json:"policy"`
+	counts        // the totals
+	waits
 	Recent [steps]counts `json:"every_10s"`
 }
 
-// policyStats returns rows for the policies in force, sorted by name. If there are too many, it
+// policyStats returns rows for the limiter's limits, sorted by name. If there are too many, it
 // leaves out those that have refused, and then decided, the least.
 func (h *handler) policyStats(uptime time.Duration) (rows []policyStats, omitted int) {
 	type activity struct {
 		name  string
 		total counts
 	}
-	policies := h.history.Prune()
-	all := make([]activity, 0, len(policies))
-	for name := range policies {
+	limits := h.history.Prune()
+	var all []activity
+	for _, name := range limits.Names() {
 		a := activity{name: name}
 		if past := h.history.Find(name); past != nil {
 			a.total, _ = past.read(uptime)
@@ -115,8 +139,10 @@ func (h *handler) policyStats(uptime time.Duration) (rows []policyStats, omitted
 	})
 
 	for _, a := range all[:min(len(all), shownPolicies)] {
-		total, recent := h.history.Get(a.name).read(uptime)
-		rows = append(rows, policyStats{Name: a.name, Text: policies[a.name].String(), counts: total, Recent: recent})
+		past := h.history.Get(a.name)
+		row := policyStats{Name: a.name, Text: limits.Describe(a.name), waits: past.readWaits()}
+		row.counts, row.Recent = past.read(uptime)
+		rows = append(rows, row)
 	}
 	slices.SortFunc(rows, func(a, b policyStats) int { return cmp.Compare(a.Name, b.Name) })
 	return rows, len(all) - len(rows)

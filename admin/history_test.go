@@ -3,6 +3,7 @@ package admin
 import (
 	"fmt"
 	"net/http"
+	"net/http/httptest"
 	"strings"
 	"testing"
 	"testing/synctest"
@@ -57,4 +58,25 @@ func TestRepliesAreBoundedWhateverThePlans(t *testing.T) {
 	f.shows(page, "daily.plan9999 9/day 9 1", "39901 quieter policies aren't shown", "19996 more plans", "19801 more limits")
 	asJSON := f.send(http.MethodPost, "/?format=json", "action=lookup&key=user:1")
 	f.want("both are under a megabyte", len(page.html) < 1<<20 && asJSON.Body.Len() < 1<<20, "true")
+}
+
+func TestWaitingAndRequestsInFlightAreShown(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		f := newFixture(t, ratelimit.NewMemoryStore())
+		limit := ratelimit.MaxInFlight(1, ratelimit.WithQueue(2, time.Hour), ratelimit.WithLimiter(f.limiter))
+		slow := limit(http.HandlerFunc(func(http.ResponseWriter, *http.Request) { time.Sleep(2 * time.Second) }))
+		for range 4 {
+			go slow.ServeHTTP(httptest.NewRecorder(), httptest.NewRequest(http.MethodGet, "/", nil))
+			synctest.Wait()
+		}
+		time.Sleep(3 * time.Second)
+
+		f.shows(f.open("/"), "in-flight 1 at a time kept 1 waiting, for 2s on average 2 1 0", "Waiting for their turn now: 1.")
+		p := f.get()
+		f.want("in JSON", fmt.Sprint(p.Waiting, p.Policies[1].waits), "1 {1 2}")
+		f.want("the refused key", p.MostRefused[0].Label+" "+p.MostRefused[0].Policy, "192.0.2.1 in-flight")
+		lookedUp := f.post("action=lookup&row=" + p.MostRefused[0].ID)
+		f.want("its look-up shows its other limits", fmt.Sprint(lookedUp.Error, len(lookedUp.Lookup.Usage)), "2")
+		time.Sleep(time.Minute)
+	})
 }

@@ -30,6 +30,7 @@ type page struct {
 
 	Policies        []policyStats `json:"policies"`
 	OmittedPolicies int           `json:"omitted_policies,omitempty"`
+	Waiting         int           `json:"waiting"`
 
 	Lists       []refusedList `json:"refusals_by_policy"`
 	MostRefused []refusedKey  `json:"most_refused"`    // the keys of all the lists
@@ -81,6 +82,7 @@ func (h *handler) addKey(ctx context.Context, p *page, v *view) error {
 func (h *handler) addCounts(p *page) {
 	uptime := time.Since(h.started)
 	p.Policies, p.OmittedPolicies = h.policyStats(uptime)
+	p.Waiting = h.limiter.Status().Waiting
 	p.Lists = h.refused.shown(uptime)
 	p.MostRefused = []refusedKey{} // In JSON, nil would be null instead of an empty list.
 	for _, list := range p.Lists {

@@ -27,6 +27,10 @@ func (h *handler) subjectOf(r *http.Request, f form) (*subject, error) {
 		if err != nil {
 			return nil, err
 		}
+		// Such a limit, as that of MaxInFlight, can't be asked about. The key's others can.
+		if _, isOther := h.limiter.OtherLimits()[check.Policy]; isOther {
+			return &subject{key: check.Key}, nil
+		}
 		return &subject{key: check.Key, listed: &check}, nil
 	case f.View != "":
 		return h.subjectOfView(f.View, f.Action, policy)

@@ -1,12 +1,15 @@
 package driver
 
-import "time"
+import (
+	"log/slog"
+	"time"
+)
 
 // Traits are what a store can tell the limiter about itself, through an optional method:
 //
 //	Traits() driver.Traits
 //
-// It is called once. Any field may be left out.
+// It is called when a limiter is made. Any field may be left out.
 type Traits struct {
 	// Location is a comparable value, which is equal for stores that reach the same states.
 	// It lets the limiter refuse two different policies named "default" in one place.
@@ -20,4 +23,8 @@ type Traits struct {
 	// Now is the store's clock, if this process can read it. The limiter goes by it for how
 	// long it remembers a refusal.
 	Now func() time.Time
+
+	// SetLogger is for a store that logs by itself. It is called with the logger of each limiter
+	// that was given one, perhaps while the store is serving another.
+	SetLogger func(*slog.Logger)
 }

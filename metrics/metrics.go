@@ -5,12 +5,13 @@
 // An exporter gives each event to a [Counter], and reads the counts when it is asked
 // for them. That costs a request far less than updating a labelled instrument does.
 // The exporter records [ratelimit.Event.StoreLatency] in a histogram of its own, with
-// [StoreLatencyBounds], and takes the condition of the store, and the backlog, from
+// [StoreLatencyBounds], and takes the condition of the store, the backlog and the waiters from
 // [ratelimit.PolicyLimiter.Status].
 package metrics
 
 import (
 	"sync/atomic"
+	"time"
 
 	"github.com/ratelimit/ratelimit"
 	"github.com/ratelimit/ratelimit/internal/perpolicy"
@@ -29,6 +30,9 @@ const numResults = ratelimit.WouldRefuse + 1
 type liveCounts struct {
 	byResult [numResults]atomic.Int64
 	degraded atomic.Int64
+	waited   atomic.Int64
+	// waitedMicros isn't in nanoseconds, which a thousand waiters would overflow in four months.
+	waitedMicros atomic.Int64
 }
 
 // Counts are the events of one policy.
@@ -37,6 +41,9 @@ type Counts struct {
 	ByResult map[ratelimit.Result]int64
 	// Degraded is how many of those checks were decided without the shared store.
 	Degraded int64
+	// Waited is how many of them this policy kept waiting, and SecondsWaited is for how long in all.
+	Waited        int64
+	SecondsWaited float64
 }
 
 // NewCounter returns a Counter for the policies of limiter. It does not observe the
@@ -56,15 +63,19 @@ func (c *Counter) Add(e *ratelimit.Event) {
 	if e.Degraded {
 		live.degraded.Add(1)
 	}
+	if e.Waited > 0 {
+		live.waited.Add(1)
+		live.waitedMicros.Add(e.Waited.Microseconds())
+	}
 }
 
-// Counts returns the counts so far of each policy that is in force, by its name. A
-// policy that has had no events is listed with zeros, and one that has been removed
-// is forgotten. The names are safe to use as labels, since clients can't add to them.
+// Counts returns the counts so far of each policy that is in force, and of the limiter's
+// [ratelimit.PolicyLimiter.OtherLimits], by name. One that has had no events is listed with zeros, and
+// one that has been removed is forgotten. The names are safe to use as labels, since clients can't add to them.
 func (c *Counter) Counts() map[string]Counts {
-	inForce := c.policies.Prune()
-	counts := make(map[string]Counts, len(inForce))
-	for name := range inForce {
+	names := c.policies.Prune().Names()
+	counts := make(map[string]Counts, len(names))
+	for _, name := range names {
 		counts[name] = c.policies.Get(name).load()
 	}
 	return counts
@@ -75,7 +86,12 @@ func (live *liveCounts) load() Counts {
 	for result := range numResults {
 		byResult[result] = live.byResult[result].Load()
 	}
-	return Counts{ByResult: byResult, Degraded: live.degraded.Load()}
+	return Counts{
+		ByResult:      byResult,
+		Degraded:      live.degraded.Load(),
+		Waited:        live.waited.Load(),
+		SecondsWaited: float64(live.waitedMicros.Load()) / float64(time.Second/time.Microsecond),
+	}
 }
 
 // StoreLatencyBounds returns the upper bounds, in seconds, of the buckets for a

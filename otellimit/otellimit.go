@@ -2,6 +2,9 @@
 //
 //	ratelimit.requests{policy,result}  result is allowed, refused or would_refuse
 //	ratelimit.degraded{policy}
+//	ratelimit.waited{policy}
+//	ratelimit.waited.time{policy}
+//	ratelimit.waiting
 //	ratelimit.store.duration
 //	ratelimit.store.up
 //	ratelimit.backlog.keys
@@ -10,7 +13,7 @@
 //	ratelimit.keys
 //	ratelimit.evictions
 //
-// Attributes hold only the names of configured policies, never a key.
+// Attributes hold only the names of configured policies, or "in-flight" for MaxInFlight, and never a key.
 package otellimit
 
 import (
@@ -46,7 +49,8 @@ func Register(provider metric.MeterProvider, limiter *ratelimit.PolicyLimiter, a
 		return fmt.Errorf("otellimit: %w", err)
 	}
 	_, err := meter.RegisterCallback(c.collect,
-		c.requests, c.degraded, c.evictions, c.storeUp, c.keys, c.backlogKeys, c.backlogTokens, c.dropped)
+		c.requests, c.degraded, c.waited, c.waitedTime, c.waiting,
+		c.evictions, c.storeUp, c.keys, c.backlogKeys, c.backlogTokens, c.dropped)
 	if err != nil {
 		return fmt.Errorf("otellimit: %w", err)
 	}
@@ -70,6 +74,9 @@ type collector struct {
 
 	requests      metric.Int64ObservableCounter
 	degraded      metric.Int64ObservableCounter
+	waited        metric.Int64ObservableCounter
+	waitedTime    metric.Float64ObservableCounter
+	waiting       metric.Int64ObservableGauge
 	evictions     metric.Int64ObservableCounter
 	storeUp       metric.Int64ObservableGauge
 	keys          metric.Int64ObservableGauge
@@ -91,6 +98,21 @@ func (c *collector) makeInstruments(meter metric.Meter) error {
 
 	c.degraded, err = meter.Int64ObservableCounter("ratelimit.degraded",
 		metric.WithDescription("Checks that were decided without the shared store."),
+		metric.WithUnit("{request}"))
+	errs = append(errs, err)
+
+	c.waited, err = meter.Int64ObservableCounter("ratelimit.waited",
+		metric.WithDescription("Checks that waited for their turn, by the policy that held them up."),
+		metric.WithUnit("{request}"))
+	errs = append(errs, err)
+
+	c.waitedTime, err = meter.Float64ObservableCounter("ratelimit.waited.time",
+		metric.WithDescription("Time that those checks waited."),
+		metric.WithUnit("s"))
+	errs = append(errs, err)
+
+	c.waiting, err = meter.Int64ObservableGauge("ratelimit.waiting",
+		metric.WithDescription("Callers that are waiting for their turn."),
 		metric.WithUnit("{request}"))
 	errs = append(errs, err)
 
@@ -140,7 +162,10 @@ func (c *collector) collect(_ context.Context, o metric.Observer) error {
 			resultAttr := attribute.String("result", result.String())
 			o.ObserveInt64(c.requests, n, c.attributes, metric.WithAttributes(policyAttr, resultAttr))
 		}
-		o.ObserveInt64(c.degraded, counts.Degraded, c.attributes, metric.WithAttributes(policyAttr))
+		ofPolicy := metric.WithAttributes(policyAttr)
+		o.ObserveInt64(c.degraded, counts.Degraded, c.attributes, ofPolicy)
+		o.ObserveInt64(c.waited, counts.Waited, c.attributes, ofPolicy)
+		o.ObserveFloat64(c.waitedTime, counts.SecondsWaited, c.attributes, ofPolicy)
 	}
 
 	status := c.limiter.Status()
@@ -148,6 +173,7 @@ func (c *collector) collect(_ context.Context, o metric.Observer) error {
 	if status.Err == nil {
 		storeUp = 1
 	}
+	o.ObserveInt64(c.waiting, int64(status.Waiting), c.attributes)
 	o.ObserveInt64(c.storeUp, storeUp, c.attributes)
 	o.ObserveInt64(c.backlogKeys, int64(status.Backlog.Keys), c.attributes)
 	o.ObserveInt64(c.backlogTokens, status.Backlog.Tokens, c.attributes)

@@ -33,6 +33,10 @@ func read(t *testing.T, reader sdk.Reader) map[string]int64 {
 			for _, p := range data.DataPoints {
 				add(p.Attributes, p.Value)
 			}
+		case metricdata.Sum[float64]:
+			for _, p := range data.DataPoints {
+				add(p.Attributes, int64(p.Value))
+			}
 		case metricdata.Gauge[int64]:
 			for _, p := range data.DataPoints {
 				add(p.Attributes, p.Value)
@@ -70,6 +74,10 @@ func TestReadingTheSDK(t *testing.T) {
 			"requests l=shared,policy=api,result=refused":        5,
 			"requests l=shared,policy=api.pro,result=refused":    0,
 			"requests l=shared,policy=trial,result=would_refuse": 4,
+			"requests l=memory,policy=in-flight,result=refused":  1,
+			"waited l=memory,policy=in-flight":                   1,
+			"waited.time l=memory,policy=in-flight":              2,
+			"waiting l=memory":                                   1,
 			"degraded l=shared,policy=api":                       4,
 			"store.duration l=shared":                            6,
 			"store.up l=shared":                                  0,

@@ -12,6 +12,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"log/slog"
 	"slices"
 	"strings"
 	"sync/atomic"
@@ -42,7 +43,8 @@ type Store struct {
 	sql       statements
 	timing    timing
 	batcher   driver.Batcher
-	clock     func() time.Time // set by tests, in place of the server's
+	clock     func() time.Time            // set by tests, in place of the server's
+	logger    atomic.Pointer[slog.Logger] // nil unless a limiter was given one
 
 	// mayPrepare is false for a pool that is set to use no named statements, as some poolers need.
 	mayPrepare bool
@@ -143,8 +145,9 @@ func (s *Store) Traits() driver.Traits {
 		table, namespace string
 	}
 	return driver.Traits{
-		Location: location{pool: s.pool, table: s.table.Sanitize(), namespace: s.namespace},
-		Now:      s.clock,
+		Location:  location{pool: s.pool, table: s.table.Sanitize(), namespace: s.namespace},
+		Now:       s.clock,
+		SetLogger: s.logger.Store,
 	}
 }
 

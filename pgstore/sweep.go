@@ -1,6 +1,7 @@
 package pgstore
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"log/slog"
@@ -61,6 +62,7 @@ func (s *Store) sweepAndLog() {
 	ctx, cancel := context.WithTimeout(context.Background(), sweepInterval)
 	defer cancel()
 	if _, err := s.Sweep(ctx); err != nil {
-		slog.Warn("ratelimit: the sweep failed, and will be tried again", "error", err)
+		logger := cmp.Or(s.logger.Load(), slog.Default())
+		logger.Warn("ratelimit: the sweep failed, and will be tried again", "error", err)
 	}
 }

@@ -2,6 +2,9 @@
 //
 //	ratelimit_requests_total{policy,result}  result is allowed, refused or would_refuse
 //	ratelimit_degraded_total{policy}
+//	ratelimit_waited_total{policy}
+//	ratelimit_waited_seconds_total{policy}
+//	ratelimit_waiting
 //	ratelimit_store_duration_seconds
 //	ratelimit_store_up
 //	ratelimit_backlog_keys
@@ -10,7 +13,7 @@
 //	ratelimit_keys
 //	ratelimit_evictions_total
 //
-// Labels hold only the names of configured policies, never a key.
+// Labels hold only the names of configured policies, or "in-flight" for MaxInFlight, and never a key.
 package promlimit
 
 import (
@@ -52,6 +55,12 @@ var (
 		"Checks, by policy and result.", []string{"policy", "result"}, nil)
 	degradedDesc = prometheus.NewDesc("ratelimit_degraded_total",
 		"Checks that were decided without the shared store.", []string{"policy"}, nil)
+	waitedDesc = prometheus.NewDesc("ratelimit_waited_total",
+		"Checks that waited for their turn, by the policy that held them up.", []string{"policy"}, nil)
+	waitedSecondsDesc = prometheus.NewDesc("ratelimit_waited_seconds_total",
+		"Time that those checks waited.", []string{"policy"}, nil)
+	waitingDesc = prometheus.NewDesc("ratelimit_waiting",
+		"Callers that are waiting for their turn.", nil, nil)
 	storeUpDesc = prometheus.NewDesc("ratelimit_store_up",
 		"0 while any of the shared store is left alone after failures, else 1.", nil, nil)
 	backlogKeysDesc = prometheus.NewDesc("ratelimit_backlog_keys",
@@ -97,6 +106,8 @@ func (c *collector) Collect(ch chan<- prometheus.Metric) {
 			ch <- counterMetric(requestsDesc, float64(n), policy, result.String())
 		}
 		ch <- counterMetric(degradedDesc, float64(counts.Degraded), policy)
+		ch <- counterMetric(waitedDesc, float64(counts.Waited), policy)
+		ch <- counterMetric(waitedSecondsDesc, counts.SecondsWaited, policy)
 	}
 
 	status := c.limiter.Status()
@@ -104,6 +115,7 @@ func (c *collector) Collect(ch chan<- prometheus.Metric) {
 	if status.Err == nil {
 		storeUp = 1
 	}
+	ch <- gaugeMetric(waitingDesc, float64(status.Waiting))
 	ch <- gaugeMetric(storeUpDesc, storeUp)
 	ch <- gaugeMetric(backlogKeysDesc, float64(status.Backlog.Keys))
 	ch <- gaugeMetric(backlogTokensDesc, float64(status.Backlog.Tokens))

@@ -58,16 +58,21 @@ func TestScrape(t *testing.T) {
 			t.Error("a nil limiter was registered")
 		}
 
-		checkScrape(t, registry, 12, `
+		checkScrape(t, registry, 15, `
 			requests_total{l="shared",policy="api.pro",result="refused"} 0
 			store_up{l="shared"} 1`)
 
 		limiters.SendTraffic(t.Context())
-		checkScrape(t, registry, 12, `
+		checkScrape(t, registry, 15, `
 			requests_total{l="shared",policy="api",result="allowed"} 4
 			requests_total{l="shared",policy="api",result="refused"} 5
 			requests_total{l="shared",policy="trial",result="would_refuse"} 4
 			requests_total{l="memory",policy="default",result="allowed"} 5
+			requests_total{l="memory",policy="in-flight",result="allowed"} 2
+			requests_total{l="memory",policy="in-flight",result="refused"} 1
+			waited_total{l="memory",policy="in-flight"} 1
+			waited_seconds_total{l="memory",policy="in-flight"} 2
+			waiting{l="memory"} 1
 			degraded_total{l="shared",policy="api"} 4
 			store_duration_seconds_bucket{l="shared",le="0.0005"} 0
 			store_duration_seconds_bucket{l="shared",le="0.001"} 6
@@ -81,7 +86,7 @@ func TestScrape(t *testing.T) {
 		if err := limiters.Shared.SetPolicies(ratelimit.Policies{"new": ratelimit.PerHour(1)}); err != nil {
 			t.Fatal(err)
 		}
-		checkScrape(t, registry, 6, `
+		checkScrape(t, registry, 9, `
 			requests_total{l="shared",policy="new",result="allowed"} 0`)
 	})
 }

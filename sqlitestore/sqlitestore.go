@@ -15,6 +15,7 @@ import (
 	"database/sql"
 	"errors"
 	"fmt"
+	"log/slog"
 	"sync/atomic"
 	"time"
 
@@ -30,6 +31,7 @@ type Store struct {
 	batcher   driver.Batcher
 	turns     *turns
 	sweeps    sweepSchedule
+	logger    atomic.Pointer[slog.Logger] // nil unless a limiter was given one
 
 	lacksConnection atomic.Bool // the pool hasn't given the connection last asked for
 }
@@ -98,7 +100,11 @@ func (s *Store) Traits() driver.Traits {
 		db        *sql.DB
 		namespace string
 	}
-	return driver.Traits{Location: location{db: s.db, namespace: s.namespace}, Now: s.clock}
+	return driver.Traits{
+		Location:  location{db: s.db, namespace: s.namespace},
+		Now:       s.clock,
+		SetLogger: s.logger.Store,
+	}
 }
 
 // Do implements ratelimit.Store.

@@ -1,6 +1,7 @@
 package sqlitestore
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"log/slog"
@@ -71,7 +72,8 @@ func (s *Store) sweepIfDue() {
 	go func() {
 		defer s.sweeps.postpone()
 		if _, err := s.Sweep(context.Background()); err != nil {
-			slog.Warn("ratelimit: expired rows weren't deleted, and the store will try again", "error", err)
+			logger := cmp.Or(s.logger.Load(), slog.Default())
+			logger.Warn("ratelimit: expired rows weren't deleted, and the store will try again", "error", err)
 		}
 	}()
 }

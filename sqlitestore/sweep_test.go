@@ -8,6 +8,7 @@ import (
 
 	"github.com/ratelimit/ratelimit"
 	"github.com/ratelimit/ratelimit/internal/storefixture"
+	"github.com/ratelimit/ratelimit/internal/testlog"
 	"github.com/ratelimit/ratelimit/internal/testserver"
 	"github.com/ratelimit/ratelimit/sqlitestore"
 )
@@ -68,4 +69,19 @@ func TestAStoreInUseSweepsEvenWhenTheFileIsFull(t *testing.T) {
 	equal(t, "while it is full", promise(take(store, keys[250:]...)), "overloaded")
 	testserver.Eventually(t, 20*time.Second, "the sweep", func() bool { return ask(t, db, countRows) == "0" })
 	equal(t, "after the sweep", take(store, keys[250:]...), nil)
+}
+
+func TestAFailedSweepGoesToTheLimitersLogger(t *testing.T) {
+	var c clock
+	db := newFile(t, "sqlite").open(wal)
+	store := newStore(t, db, sqlitestore.WithClock(c.now))
+	log := testlog.New()
+	must(ratelimit.NewLimiter(ratelimit.Policies{"a": ratelimit.PerHour(1)}, ratelimit.WithStore(store), ratelimit.WithLogger(log.Logger)))
+	equal(t, "error", take(store, "old"), nil)
+	must(db.Exec("CREATE TRIGGER keep BEFORE DELETE ON ratelimit_state BEGIN SELECT RAISE(ABORT, 'no'); END"))
+
+	c.advance(time.Minute)
+	store.MakeSweepDue()
+	equal(t, "error", take(store, "new"), nil)
+	log.Await(t, "expired rows weren't deleted")
 }

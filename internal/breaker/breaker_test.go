@@ -2,6 +2,7 @@ package breaker
 
 import (
 	"errors"
+	"log/slog"
 	"runtime"
 	"slices"
 	"strconv"
@@ -40,7 +41,7 @@ func (s *fakeStore) probedKeys() []string {
 }
 
 func (s *fakeStore) breakers() *Set {
-	return NewSet(Config{Sentinel: errors.New("unavailable"), ShardOf: shardOf, Probe: s.probe})
+	return NewSet(Config{Sentinel: errors.New("unavailable"), ShardOf: shardOf, Probe: s.probe, Logger: slog.Default})
 }
 
 func TestOnlyTheLatestKeysAreProbed(t *testing.T) {

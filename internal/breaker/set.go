@@ -32,6 +32,8 @@ type Config struct {
 	ShardOf func(key string) string
 	// Probe returns an error if the shard that holds the key is down.
 	Probe func(key string) error
+	// Logger returns where the start and the end of an outage are logged.
+	Logger func() *slog.Logger
 }
 
 // A Set is the breakers of one store. It is safe for concurrent use.
@@ -186,7 +188,7 @@ func (s *Set) investigate(shard, key string) {
 
 func (s *Set) loggerFor(shard string) *slog.Logger {
 	if shard == "" {
-		return slog.Default()
+		return s.config.Logger()
 	}
-	return slog.With("shard", shard)
+	return s.config.Logger().With("shard", shard)
 }

@@ -5,6 +5,9 @@ import (
 	"hash/maphash"
 	"sync"
 	"sync/atomic"
+
+	"github.com/ratelimit/ratelimit/internal/memory"
+	"github.com/ratelimit/ratelimit/internal/waitline"
 )
 
 const shardCount = 32
@@ -13,12 +16,13 @@ const shardCount = 32
 type Counter struct {
 	limit  int
 	seed   maphash.Seed
+	lines  *waitline.Lines
 	shards [shardCount]shard
 }
 
 type shard struct {
 	mu     sync.Mutex
-	counts map[uint64]count // by the key's hash; an idle key has no entry
+	counts map[memory.ID]count // by the key's hash; an idle key has no entry
 }
 
 type count struct {
@@ -26,43 +30,48 @@ type count struct {
 	running   int // handlers that haven't returned, with or without a client
 }
 
-// NewCounter returns a counter with limit slots for each key.
-func NewCounter(limit int) *Counter {
-	return &Counter{limit: limit, seed: maphash.MakeSeed()}
+// NewCounter returns a counter with limit slots for each key. Requests wait for them in the lines.
+func NewCounter(limit int, lines *waitline.Lines) *Counter {
+	return &Counter{limit: limit, seed: maphash.MakeSeed(), lines: lines}
 }
 
 // A Slot is held by one request.
 type Slot struct {
-	shard        *shard
-	hash         uint64
+	counter      *Counter
+	id           memory.ID
 	disconnected atomic.Bool
 }
 
+func (c *Counter) idOf(key string) memory.ID { return memory.ID(maphash.String(c.seed, key)) }
+
+func (c *Counter) shardOf(id memory.ID) *shard { return &c.shards[id%shardCount] }
+
 // Take returns a slot, or nil if the key has none free. So that hanging up buys no
 // unbounded work, a key has none while twice the limit of its handlers are running.
-func (c *Counter) Take(key string) *Slot {
-	hash := maphash.String(c.seed, key)
-	shard := &c.shards[hash%shardCount]
+func (c *Counter) Take(key string) *Slot { return c.take(c.idOf(key)) }
+
+func (c *Counter) take(id memory.ID) *Slot {
+	shard := c.shardOf(id)
 	shard.mu.Lock()
 	defer shard.mu.Unlock()
 
-	taken := shard.counts[hash]
+	taken := shard.counts[id]
 	if taken.connected >= c.limit || taken.running/2 >= c.limit {
 		return nil
 	}
 	taken.connected++
 	taken.running++
 	if shard.counts == nil {
-		shard.counts = map[uint64]count{}
+		shard.counts = map[memory.ID]count{}
 	}
-	shard.counts[hash] = taken
-	return &Slot{shard: shard, hash: hash}
+	shard.counts[id] = taken
+	return &Slot{counter: c, id: id}
 }
 
 // Disconnect frees the slot for another request, though its handler is still running.
 func (s *Slot) Disconnect() {
 	if !s.disconnected.Swap(true) {
-		s.subtract(count{connected: 1})
+		s.free(count{connected: 1})
 	}
 }
 
@@ -72,18 +81,23 @@ func (s *Slot) Release() {
 	if !s.disconnected.Swap(true) {
 		freed.connected = 1
 	}
-	s.subtract(freed)
+	s.free(freed)
 }
 
-func (s *Slot) subtract(freed count) {
-	s.shard.mu.Lock()
-	defer s.shard.mu.Unlock()
-	taken := s.shard.counts[s.hash]
+func (s *Slot) free(freed count) {
+	s.counter.shardOf(s.id).subtract(s.id, freed)
+	s.counter.lines.Wake([]memory.ID{s.id})
+}
+
+func (s *shard) subtract(id memory.ID, freed count) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	taken := s.counts[id]
 	taken.connected -= freed.connected
 	taken.running -= freed.running
 	if taken == (count{}) {
-		delete(s.shard.counts, s.hash)
+		delete(s.counts, id)
 	} else {
-		s.shard.counts[s.hash] = taken
+		s.counts[id] = taken
 	}
 }

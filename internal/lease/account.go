@@ -20,8 +20,8 @@ type account struct {
 	id     memory.ID
 	scale  meter.Scale // of the latest op
 	demand demand      // on that scale
-	lease  *Lease   // or nil
-	ended  []*Lease // that have tokens to give back
+	lease  *Lease      // or nil
+	ended  []*Lease    // that have tokens to give back
 
 	errand      *errand         // or nil
 	swept       <-chan struct{} // closed once the last sweep's refunds have been made; or nil

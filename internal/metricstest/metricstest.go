@@ -4,7 +4,10 @@ package metricstest
 import (
 	"context"
 	"fmt"
+	"net/http"
+	"net/http/httptest"
 	"testing"
+	"testing/synctest"
 	"time"
 
 	"github.com/ratelimit/ratelimit"
@@ -39,16 +42,20 @@ func (s flakyStore) Do(ctx context.Context, action driver.Action, ops []driver.O
 type Limiters struct {
 	Shared *ratelimit.PolicyLimiter // on a shared store that is slow and can fail
 	Memory *ratelimit.PolicyLimiter // in memory, with room for three keys
+
+	oneAtATime func(http.Handler) http.Handler // reports to Memory, and lets two requests wait
 }
 
 // NewLimiters returns limiters that have seen no traffic.
 func NewLimiters(t *testing.T) Limiters {
 	t.Helper()
-	return Limiters{
+	l := Limiters{
 		Shared: newLimiter(t, "api = 2/day; api.pro = 9/day; trial = 1/day dry-run",
 			flakyStore{MemoryStore: ratelimit.NewMemoryStore()}),
 		Memory: newLimiter(t, "default = 9/hour", ratelimit.NewMemoryStore(ratelimit.WithMaxKeys(3))),
 	}
+	l.oneAtATime = ratelimit.MaxInFlight(1, ratelimit.WithLimiter(l.Memory), ratelimit.WithQueue(2, time.Hour))
+	return l
 }
 
 func newLimiter(t *testing.T, policyText string, store ratelimit.Store) *ratelimit.PolicyLimiter {
@@ -65,8 +72,10 @@ func newLimiter(t *testing.T, policyText string, store ratelimit.Store) *ratelim
 }
 
 // SendTraffic makes calls that move every metric. It must run in a synctest bubble,
-// where the shared store takes exactly a millisecond.
+// where the shared store takes exactly a millisecond. One request waits until ctx ends.
 func (l Limiters) SendTraffic(ctx context.Context) {
+	l.sendSlowRequests(ctx)
+
 	for i := range 5 {
 		junk := fmt.Sprint(Secret+"\xff", i)
 
@@ -89,5 +98,16 @@ func (l Limiters) SendTraffic(ctx context.Context) {
 	for range 4 {
 		_, _ = l.Shared.Allow(ctx, ratelimit.Check{Policy: "api", Key: failingKey})
 		time.Sleep(time.Second)
+	}
+}
+
+// sendSlowRequests sends four at once. The first takes two seconds, the second then runs until ctx
+// ends, the third goes on waiting, and the fourth is refused.
+func (l Limiters) sendSlowRequests(ctx context.Context) {
+	first := l.oneAtATime(http.HandlerFunc(func(http.ResponseWriter, *http.Request) { time.Sleep(2 * time.Second) }))
+	endless := l.oneAtATime(http.HandlerFunc(func(http.ResponseWriter, *http.Request) { <-ctx.Done() }))
+	for _, handler := range []http.Handler{first, endless, endless, endless} {
+		go handler.ServeHTTP(httptest.NewRecorder(), httptest.NewRequestWithContext(ctx, http.MethodGet, "/", nil))
+		synctest.Wait()
 	}
 }

@@ -3,6 +3,8 @@
 package perpolicy
 
 import (
+	"maps"
+	"slices"
 	"sync"
 	"sync/atomic"
 
@@ -48,15 +50,45 @@ func (m *Map[T]) Find(policy string) *T {
 	return found
 }
 
-// Prune forgets the values of policies that the limiter no longer has, and returns
-// the policies that are in force.
-func (m *Map[T]) Prune() ratelimit.Policies {
-	policies := m.limiter.Policies()
+// Limits are those that a limiter's events can name.
+type Limits struct {
+	inForce ratelimit.Policies
+	others  map[string]string
+}
+
+// Names returns the name of each limit.
+func (l Limits) Names() []string {
+	names := slices.Collect(maps.Keys(l.inForce))
+	for name := range l.others {
+		if _, alsoInForce := l.inForce[name]; !alsoInForce {
+			names = append(names, name)
+		}
+	}
+	return names
+}
+
+// Describe returns the named limit as text.
+func (l Limits) Describe(name string) string {
+	if policy, inForce := l.inForce[name]; inForce {
+		return policy.String()
+	}
+	return l.others[name]
+}
+
+func (l Limits) has(name string) bool {
+	_, inForce := l.inForce[name]
+	_, isOther := l.others[name]
+	return inForce || isOther
+}
+
+// Prune forgets the values of policies that the limiter no longer has, and returns the rest.
+func (m *Map[T]) Prune() Limits {
+	limits := Limits{inForce: m.limiter.Policies(), others: m.limiter.OtherLimits()}
 	for name := range m.values.Range {
-		if _, inForce := policies[name.(string)]; !inForce {
+		if !limits.has(name.(string)) {
 			m.values.Delete(name)
 		}
 	}
-	m.addsUntilPrune.Store(int64(len(policies)))
-	return policies
+	m.addsUntilPrune.Store(int64(len(limits.inForce) + len(limits.others)))
+	return limits
 }

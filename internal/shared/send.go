@@ -3,7 +3,6 @@ package shared
 import (
 	"context"
 	"errors"
-	"log/slog"
 	"sync"
 
 	"github.com/ratelimit/ratelimit/driver"
@@ -73,7 +72,7 @@ func (s *Store) warn(ctx context.Context, err error, ops []driver.Op) {
 		pace, message = &s.overloadWarning, "ratelimit: the store is overloaded, so it can't decide some calls"
 	}
 	pace.Do(func() {
-		slog.WarnContext(ctx, message+"; they are decided locally, or refused under FailClosed",
+		s.logger().WarnContext(ctx, message+"; they are decided locally, or refused under FailClosed",
 			"policy", ops[0].Rule.Label, "error", redact.Error(err, keysOf(ops)))
 	})
 }

@@ -4,7 +4,9 @@
 package shared
 
 import (
+	"cmp"
 	"context"
+	"log/slog"
 	"time"
 
 	"golang.org/x/time/rate"
@@ -30,13 +32,19 @@ type Store struct {
 	breakers *breaker.Set
 	leases   *lease.Table
 	shardOf  func(key string) string // nil if the store has one shard
+	logger   func() *slog.Logger
 
 	overloadWarning, undecidedWarning, dropWarning rate.Sometimes
 }
 
-// New returns a Store whose mirror takes over states. Its outages wrap sentinel.
-func New(d Driver, traits driver.Traits, states *memory.Store, sentinel error) *Store {
+// New returns a Store whose mirror takes over states. Its outages wrap sentinel. A nil logger
+// stands for the default one.
+func New(d Driver, traits driver.Traits, states *memory.Store, sentinel error, logger *slog.Logger) *Store {
+	if logger != nil && traits.SetLogger != nil {
+		traits.SetLogger(logger)
+	}
 	s := &Store{
+		logger:           func() *slog.Logger { return cmp.Or(logger, slog.Default()) },
 		driver:           d,
 		shardOf:          traits.ShardOf,
 		mirror:           memory.NewMirror(states, traits.Now),
@@ -46,7 +54,7 @@ func New(d Driver, traits driver.Traits, states *memory.Store, sentinel error) *
 	}
 	s.journal = journal.New(s.mirror, journalStore{s})
 	s.leases = lease.NewTable(leaseStore{s})
-	s.breakers = breaker.NewSet(breaker.Config{Sentinel: sentinel, ShardOf: traits.ShardOf, Probe: s.probe})
+	s.breakers = breaker.NewSet(breaker.Config{Sentinel: sentinel, ShardOf: traits.ShardOf, Probe: s.probe, Logger: s.logger})
 	return s
 }
 

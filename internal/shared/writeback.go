@@ -2,7 +2,6 @@ package shared
 
 import (
 	"context"
-	"log/slog"
 
 	"github.com/ratelimit/ratelimit/driver"
 )
@@ -22,6 +21,6 @@ func (s journalStore) WriteBack(action driver.Action, op *driver.Op) error {
 func (s journalStore) Dropped(why string) {
 	s.dropWarning.Do(func() {
 		// The journal is locked, and a log handler may be slow or ask a limiter.
-		go slog.Warn("ratelimit: some of what was spent without the store will never be added to it", "reason", why)
+		go s.logger().Warn("ratelimit: some of what was spent without the store will never be added to it", "reason", why)
 	})
 }

@@ -18,12 +18,27 @@ type Waiter struct {
 	gaveUp map[Limit]bool // the limits whose lines it left to wait for another
 	woken  chan struct{}
 	member member
+	// lastSeen is what its limits had left when it came.
+	lastSeen Costs
 }
 
-// Join adds a caller, who is in no line yet. The caller must Leave.
-func (ls *Lines) Join(costs Costs) *Waiter {
+// A Need is what a caller comes to wait for.
+type Need struct {
+	Costs     Costs
+	HeldBy    Limit // one of the limits in Costs
+	Remaining Costs // as far as the caller knows
+}
+
+// Join puts a caller in the line of the limit that holds it up, and returns who was there before.
+// The waiter is nil if one of its limits has maxWaiters in line already. Otherwise it must Leave.
+func (ls *Lines) Join(need Need, maxWaiters int) (*Waiter, Crowd) {
 	ls.mu.Lock()
 	defer ls.mu.Unlock()
+	crowd := ls.crowdAt(need.Costs)
+	if crowd.Waiters >= maxWaiters {
+		return nil, crowd
+	}
+
 	if ls.Empty() {
 		// These are made anew, since a map keeps its largest size.
 		ls.waiters = map[*Waiter]bool{}
@@ -35,15 +50,17 @@ func (ls *Lines) Join(costs Costs) *Waiter {
 	ls.lastTicket++
 
 	w := &Waiter{
-		lines:  ls,
-		ticket: ls.lastTicket,
-		places: map[Limit]*place{},
-		gaveUp: map[Limit]bool{},
-		woken:  make(chan struct{}, 1),
-		member: ls.joinGroup(costs),
+		lines:    ls,
+		ticket:   ls.lastTicket,
+		places:   map[Limit]*place{},
+		gaveUp:   map[Limit]bool{},
+		woken:    make(chan struct{}, 1),
+		member:   ls.joinGroup(need.Costs),
+		lastSeen: need.Remaining,
 	}
 	ls.waiters[w] = true
-	return w
+	ls.enter(w, need.HeldBy, need.Costs[need.HeldBy])
+	return w, crowd
 }
 
 // Leave takes the waiter out of its lines, and gives those behind it their turn.
@@ -62,8 +79,8 @@ func (w *Waiter) Leave() {
 	}
 }
 
-// TakeTurn reports whether the waiter may ask the store for these costs. If so, it must
-// then call Sleep or Leave. If not, it has been put in line, and should AwaitTurn.
+// TakeTurn reports whether the waiter may ask the store for these costs. If not, it has been put
+// in line, and should AwaitTurn.
 func (w *Waiter) TakeTurn(costs Costs) bool {
 	ls := w.lines
 	ls.mu.Lock()
@@ -74,6 +91,7 @@ func (w *Waiter) TakeTurn(costs Costs) bool {
 	case <-w.woken:
 	default:
 	}
+	w.member.endAsking()
 
 	busy, mustQueue := w.limitWithEarlierWaiter(costs)
 	for limit := range w.places {
@@ -83,8 +101,12 @@ func (w *Waiter) TakeTurn(costs Costs) bool {
 		}
 	}
 	if mustQueue {
-		ls.enter(w, busy)
+		ls.enter(w, busy, costs[busy])
 		return false
+	}
+
+	for limit := range w.places {
+		ls.lineOf(limit).isSought = false
 	}
 	w.member.beginAsking()
 	return true
@@ -98,7 +120,11 @@ func (w *Waiter) limitWithEarlierWaiter(costs Costs) (busy Limit, found bool) {
 		if line == nil || line.first().ticket >= w.ticket {
 			continue
 		}
-		if w.places[limit] != nil {
+		p := w.places[limit]
+		if p != nil && p.inWave {
+			continue
+		}
+		if p != nil {
 			return limit, true
 		}
 		busy = limit
@@ -143,12 +169,13 @@ func (w *Waiter) changeLines(refusal Refusal) {
 	w.member.endAsking()
 
 	refusing := Limit{State: refusal.State, Scale: outcome.ScaleOf(refusal.Op.Rule)}
-	entered := ls.enter(w, refusing)
+	entered := ls.enter(w, refusing, refusal.Op.Cost)
 	if w.gaveUp[refusing] {
 		entered.mayHold = max(entered.mayHold, refusal.Wait)
 	}
 
 	for limit, p := range w.places {
+		p.inWave = false
 		if limit == refusing {
 			continue
 		}

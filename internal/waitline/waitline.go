@@ -44,16 +44,40 @@ type Lines struct {
 // Empty reports whether nobody is waiting.
 func (ls *Lines) Empty() bool { return ls.count.Load() == 0 }
 
-// HasLineFor reports whether any of these limits has a line.
-func (ls *Lines) HasLineFor(costs Costs) bool {
+// Count returns the number of waiters.
+func (ls *Lines) Count() int { return int(ls.count.Load()) }
+
+// A Crowd is what a caller finds in the lines of its limits. It is zero if there are none.
+type Crowd struct {
+	Longest Limit // that has the longest line
+	Waiters int   // in that line
+	Owed    Costs // what each line has yet to spend
+}
+
+// CrowdAt returns who is waiting for any of these limits.
+func (ls *Lines) CrowdAt(costs Costs) Crowd {
 	ls.mu.Lock()
 	defer ls.mu.Unlock()
+	return ls.crowdAt(costs)
+}
+
+func (ls *Lines) crowdAt(costs Costs) (crowd Crowd) {
 	for limit := range costs {
-		if ls.lineOf(limit) != nil {
-			return true
+		line := ls.lineOf(limit)
+		if line == nil {
+			continue
+		}
+		line.isSought = true
+		if crowd.Owed == nil {
+			crowd.Owed = Costs{}
+		}
+		crowd.Owed[limit] = line.owed()
+		if line.Len() > crowd.Waiters {
+			crowd.Longest = limit
+			crowd.Waiters = line.Len()
 		}
 	}
-	return false
+	return crowd
 }
 
 // WakeAll has every waiter look at its limits again.
@@ -82,7 +106,7 @@ func (ls *Lines) Wake(states []memory.ID) {
 func (ls *Lines) lineOf(limit Limit) *line { return ls.lines[limit.State][limit.Scale] }
 
 // enter puts a waiter in a limit's line, unless it is there already.
-func (ls *Lines) enter(w *Waiter, limit Limit) *place {
+func (ls *Lines) enter(w *Waiter, limit Limit, cost int64) *place {
 	if p := w.places[limit]; p != nil {
 		return p
 	}
@@ -92,7 +116,7 @@ func (ls *Lines) enter(w *Waiter, limit Limit) *place {
 	if ls.lineOf(limit) == nil {
 		ls.lines[limit.State][limit.Scale] = new(line)
 	}
-	p := &place{waiter: w}
+	p := &place{waiter: w, cost: cost}
 	heap.Push(ls.lineOf(limit), p)
 	w.places[limit] = p
 	return p

@@ -1,0 +1,49 @@
+package inflight
+
+import (
+	"context"
+	"time"
+
+	"github.com/ratelimit/ratelimit/internal/waitline"
+)
+
+// A Patience says how a request is to wait for a slot.
+type Patience struct {
+	MaxWaiters int       // it doesn't join a line that is this long
+	Until      time.Time // it waits no longer
+	OnWait     func()    // is called when it begins to wait
+}
+
+// TakeInTurn returns a slot once the key's earlier waiters have theirs, and how long that took. The
+// slot is nil if the request's patience runs out, or ctx ends.
+func (c *Counter) TakeInTurn(ctx context.Context, key string, patience Patience) (*Slot, time.Duration) {
+	limit := waitline.Limit{State: c.idOf(key)}
+	costs := waitline.Costs{limit: 1}
+	if c.lines.Empty() || c.lines.CrowdAt(costs).Waiters == 0 {
+		if slot := c.take(limit.State); slot != nil {
+			return slot, 0
+		}
+	}
+
+	waiter, _ := c.lines.Join(waitline.Need{Costs: costs, HeldBy: limit}, patience.MaxWaiters)
+	if waiter == nil {
+		return nil, 0
+	}
+	defer waiter.Leave()
+	ctx, cancel := context.WithDeadline(ctx, patience.Until)
+	defer cancel()
+	patience.OnWait()
+	start := time.Now()
+
+	// The first try comes before any sleep, since a slot that was freed before Join woke nobody.
+	for {
+		if waiter.TakeTurn(costs) {
+			if slot := c.take(limit.State); slot != nil {
+				return slot, time.Since(start)
+			}
+		}
+		if err := waiter.AwaitTurn(ctx); err != nil {
+			return nil, time.Since(start)
+		}
+	}
+}
