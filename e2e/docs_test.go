@@ -7,6 +7,7 @@ import (
 	"os/exec"
 	"path/filepath"
 	"regexp"
+	"slices"
 	"strings"
 	"testing"
 
@@ -14,8 +15,15 @@ import (
 )
 
 var (
-	goBlock  = regexp.MustCompile("(?ms)^```go\n(.*?)^```")
-	fileLink = regexp.MustCompile(`\]\(([^:#)]+)(#[^)]*)?\)`)
+	goBlock     = regexp.MustCompile("(?ms)^```go\n(.*?)^```")
+	fencedBlock = regexp.MustCompile("(?ms)^```(\\w*)\n(.*?)^```")
+	headingLine = regexp.MustCompile(`(?m)^#{1,6} +(.*\S)`)
+
+	// localLink captures a path and an anchor. Either may be empty.
+	localLink = regexp.MustCompile(`\]\(([^:#)]*)(?:#([^)]*))?\)`)
+
+	// notInAnchors matches what GitHub drops from a heading: a link's target, and punctuation.
+	notInAnchors = regexp.MustCompile(`\]\([^)]*\)|[^\pL\pN_ -]`)
 
 	// harmless matches the lines that the compiler may print. A snippet may leave a
 	// variable or an import unused, and nothing else.
@@ -28,7 +36,7 @@ const preludePath = "testdata/snippets.go"
 // pages returns the text of each page of the docs, by its path.
 func pages(t *testing.T) map[string]string {
 	texts := map[string]string{}
-	for _, pattern := range []string{"../*.md", "../docs/*.md"} {
+	for _, pattern := range []string{"../*.md", "../docs/*.md", "../examples/*.md"} {
 		paths, err := filepath.Glob(pattern)
 		noError(t, err)
 		for _, path := range paths {
@@ -41,7 +49,10 @@ func pages(t *testing.T) map[string]string {
 func TestCodeInTheDocsCompiles(t *testing.T) {
 	var snippets []string
 	for path, text := range pages(t) {
-		snippets = append(snippets, snippetsOf(path, text)...)
+		// The tutorial's blocks make up a program of their own, which TestTutorial builds.
+		if path != tutorialPath {
+			snippets = append(snippets, snippetsOf(path, text)...)
+		}
 	}
 	equal(t, "there are blocks", len(snippets) > 0, true)
 
@@ -85,14 +96,45 @@ func compileInPlaceOfPrelude(t *testing.T, source string) string {
 	return string(output)
 }
 
-func TestLinksInTheDocsLeadToFiles(t *testing.T) {
+func TestLinksInTheDocsLeadToFilesAndHeadings(t *testing.T) {
 	for path, text := range pages(t) {
-		prose := goBlock.ReplaceAllString(text, "")
-		for _, link := range fileLink.FindAllStringSubmatch(prose, -1) {
-			linked := filepath.Join(filepath.Dir(path), link[1])
+		prose := fencedBlock.ReplaceAllString(text, "")
+		for _, link := range localLink.FindAllStringSubmatch(prose, -1) {
+			target, anchor := link[1], link[2]
+			linked := path
+			if target != "" {
+				linked = filepath.Join(filepath.Dir(path), target)
+			}
 			if _, err := os.Stat(linked); err != nil {
 				t.Errorf("%s: %v", path, err)
+				continue
+			}
+			if anchor != "" && !slices.Contains(anchorsOf(readFile(t, linked)), anchor) {
+				t.Errorf("%s: %s has no heading for #%s", path, linked, anchor)
 			}
 		}
 	}
+}
+
+// anchorsOf returns the anchors that GitHub gives the headings of a page.
+func anchorsOf(text string) []string {
+	var anchors []string
+	timesSeen := map[string]int{}
+	prose := fencedBlock.ReplaceAllString(text, "")
+	for _, heading := range headingLine.FindAllStringSubmatch(prose, -1) {
+		words := notInAnchors.ReplaceAllString(strings.ToLower(heading[1]), "")
+		name := strings.ReplaceAll(words, " ", "-")
+		anchor := name
+		if timesSeen[name] > 0 {
+			anchor = fmt.Sprintf("%s-%d", name, timesSeen[name])
+		}
+		timesSeen[name]++
+		anchors = append(anchors, anchor)
+	}
+	return anchors
+}
+
+func TestAnchorsOfHeadings(t *testing.T) {
+	page := "# A map of `rate.Limiter`s\n## 1. Cluster, Ring\n```sh\n# a comment\n```\n## [Redis](redis.md)\n### Redis\n"
+	equal(t, "anchors", strings.Join(anchorsOf(page), " "), "a-map-of-ratelimiters 1-cluster-ring redis redis-1")
 }
