@@ -1,26 +1,41 @@
-// Package driver is what the author of a ratelimit.Store needs. Applications
-// don't use it.
+// Package driver is for writing a [github.com/ratelimit/ratelimit.Store], the place where
+// a limiter keeps what each key has spent. Applications don't need it.
 //
-// A store has one method:
+// A store only loads and saves. This package does the arithmetic, so every algorithm, lockout
+// and refund works on a new store with no code for it. The package's example is a whole store.
+//
+// # The one method
 //
 //	Do(ctx context.Context, action driver.Action, ops []driver.Op) error
 //
-// It keeps one [State] for each pair of [Rule.Name] and [Op.Key]. After checking
-// [Action.Validate], it does this as one atomic step:
+// The [Action] says what to do, such as to take tokens. Each [Op] is one key under one [Rule],
+// which is a policy in whole numbers. The store keeps one [State] for each pair of Rule.Name
+// and Op.Key.
 //
-//  1. load each op's State, the zero State if there is none;
-//  2. read its clock and call [Apply];
-//  3. save the State of each op marked Changed.
+// Do first returns any error from [Action.Validate]. Then it does this as one atomic step:
 //
-// It may forget a State from the time that [State.Expires] gives, so it needn't
-// save one that has expired already. A [Reset] doesn't need the old State, and is how
-// a user clears one that can't be read. Package storetest checks a store.
-//
-// A store that talks to a server should also use a [Batcher]. It sends concurrent
-// calls together and holds them to a deadline. With a [Batch], it also takes care of
-// the details above. A store's errors say what became of a call; see [ErrNotApplied].
+//  1. load each op's State, or the zero State if there is none;
+//  2. read the store's clock, and call [Apply];
+//  3. save the State of each op that is marked Changed.
 //
 // Times are nanoseconds since the Unix epoch. A clock may be as coarse as a microsecond.
+//
+// A store may delete a State from the time that [State.Expires] gives, and needn't save one
+// that has expired already. It should carry out a [Reset] even if it can't read the old State,
+// since that is how a user clears one.
+//
+// # A store on a server
+//
+// Build it on a [Batcher], which implements Do. It gathers concurrent calls, holds them to a
+// deadline, and passes them to one function of yours. There, a [Batch] lists the rows to read
+// and write, and takes care of the details above. Batcher's example is a whole store too.
+//
+// When the server fails, the limiter carries on without it, and catches up later. For that it
+// must know whether a failed call may have been counted; see [ErrNotApplied].
+//
+// # Testing
+//
+// Package [github.com/ratelimit/ratelimit/storetest] checks that a store decides as it must.
 package driver
 
 import (

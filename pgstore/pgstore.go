@@ -1,11 +1,24 @@
-// Package pgstore shares a limiter's usage between processes through PostgreSQL,
-// for teams that have no Redis and for quotas that must survive a crash.
+// Package pgstore keeps a limiter's usage in a PostgreSQL table, so that all the replicas of a
+// service enforce one limit. It suits teams that have no Redis, and quotas that must survive a
+// crash. It takes a pgx pool, which may be the application's own.
 //
 //	store, err := pgstore.New(ctx, pool, "my-service")
+//	if err != nil {
+//		return err
+//	}
+//	limiter, err := ratelimit.NewLimiter(policies, ratelimit.WithStore(store))
 //
-// Concurrent calls share a transaction. While the server answers in time, the store uses
-// at most two of the pool's connections for them, however hot a key is. A row that another
-// transaction holds fails only the calls that need it.
+// Processes share limits if they use the same namespace, here "my-service". [New] creates the
+// table if it is missing; to create it in a migration instead, run this module's schema.sql.
+// The store deletes expired rows by itself.
+//
+// A charge is committed before its call returns. Concurrent calls share a transaction, so they
+// use at most two of the pool's connections while the server answers in time, however busy a
+// key is. If another transaction holds a row, only the calls that need that row fail.
+//
+// While the server is down, each process by default carries on from the usage that it last saw,
+// and adds what it admits to the table afterwards. A policy's OnStoreError changes that.
+// The repository's docs/postgres.md covers permissions, pools and PgBouncer.
 package pgstore
 
 import (

@@ -1,10 +1,22 @@
-// Package redisstore shares a limiter's usage between processes through Redis or
-// Valkey: one node, Sentinel, Cluster or Ring.
+// Package redisstore keeps a limiter's usage in Redis or Valkey, so that all the replicas of a
+// service enforce one limit. It takes a go-redis client for one node, Sentinel, Cluster or Ring.
 //
-//	limiter, err := ratelimit.NewLimiter(policies, ratelimit.WithStore(redisstore.New(client, "my-service")))
+//	client := redis.NewClient(&redis.Options{Addr: "127.0.0.1:6379"})
+//	store := redisstore.New(client, "my-service")
+//	limiter, err := ratelimit.NewLimiter(policies, ratelimit.WithStore(store))
 //
-// A decision is one round trip, on the server's clock. Concurrent calls travel
-// together.
+// Processes share limits if they use the same namespace, here "my-service". [New] doesn't
+// contact the server. To find a wrong address or password at start-up, call the limiter's Ping.
+//
+// A decision is one round trip, and goes by the server's clock. Concurrent decisions travel
+// together. On a Cluster or a Ring, a decision about several keys takes a round trip for each.
+//
+// While the server is down, each process by default carries on from the usage that it last saw,
+// and adds what it admits to Redis afterwards. A policy's OnStoreError changes that.
+//
+// Every key in Redis expires by itself. One that Redis evicts or loses gives its client a fresh
+// limit, so leave the server enough memory. The repository's docs/redis.md covers ACLs,
+// failover and hosted services.
 package redisstore
 
 import (

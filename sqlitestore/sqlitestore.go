@@ -1,13 +1,24 @@
-// Package sqlitestore keeps a limiter's usage in a SQLite file, so that quotas and
-// lockouts survive a restart with no server to run.
+// Package sqlitestore keeps a limiter's usage in a SQLite file, so that quotas and lockouts
+// survive a restart with no server to run. It is for a service on one machine; for several, use
+// the redisstore or pgstore module.
 //
 //	store, err := sqlitestore.New(ctx, db, "my-service")
+//	if err != nil {
+//		return err
+//	}
+//	limiter, err := ratelimit.NewLimiter(policies, ratelimit.WithStore(store))
 //
-// It works through database/sql with the SQLite driver that you choose, and imports
-// none. The file may be the application's own, and processes on one machine may share it.
+// Open db with the SQLite driver that you choose, since this package imports none. Turn on WAL
+// and set a busy timeout, as the example does. The file may be the application's own. Processes
+// share limits if they use the same file and namespace, here "my-service".
 //
-// A charge is committed before its call returns. Concurrent calls share a transaction,
-// and the store holds one of the pool's connections only while that lasts.
+// A charge is committed before its call returns. Concurrent calls share a transaction, and the
+// store holds one of the pool's connections only while that lasts. Don't call the limiter while
+// you hold a write transaction or the pool's last connection: the store would wait for you.
+//
+// While the file is busy or failing, the limiter by default decides from memory, and writes
+// those charges later. A policy's OnStoreError changes that. The repository's docs/sqlite.md
+// says what survives a crash or a power cut.
 package sqlitestore
 
 import (

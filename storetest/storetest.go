@@ -1,12 +1,21 @@
-// Package storetest checks that a ratelimit.Store decides exactly as it must.
-// Call [Run] or [RunSynctest] from a test in the store's own package.
+// Package storetest checks that a [ratelimit.Store] of your own decides exactly as it must.
+// To write one, see package [driver].
 //
-// There are three kinds of subtest. A scenario tells one story, such as a bucket
-// that empties and refills, and knows the numbers to expect. A random sequence
-// does the same things to the store and to a slow, plain model, and compares
-// every decision. A random pair puts two rules on one key, and checks that nothing
-// is forgiven and nobody is stuck. All are seeded, so a failure can be repeated.
-// None needs zone files.
+// Call [Run] from a test in the store's package, as its example does. Run moves the store's
+// clock by itself, so months pass with no waiting. If the store can't be given a clock and
+// talks to no server, call [RunSynctest] instead.
+//
+// There are three kinds of subtest:
+//
+//   - A scenario tells one story, such as a bucket that empties and refills, and knows the
+//     numbers to expect.
+//   - A random sequence does the same things to the store and to a slow, plain model, and
+//     compares every decision.
+//   - A random pair moves one key between two policies. It checks that the key's usage is
+//     never forgiven, and that the key isn't refused for longer than either policy explains.
+//
+// The random ones have fixed seeds, so a failure can be repeated with go test's -run flag.
+// No subtest needs time zone files.
 package storetest
 
 import (
