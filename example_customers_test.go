@@ -29,6 +29,7 @@ func ExampleCheck_override() {
 	// true 0 of 3 <nil>
 }
 
+// Only the pro plan may export.
 func ExampleDeny() {
 	limiter, err := ratelimit.NewLimiter(ratelimit.Policies{
 		"export":     ratelimit.Deny(),
@@ -46,6 +47,7 @@ func ExampleDeny() {
 	// pro allowed: true refused for good: false <nil>
 }
 
+// A daily quota starts again at the customer's own midnight.
 func ExamplePolicy_In() {
 	tokyo, err := time.LoadLocation("Asia/Tokyo")
 	if err != nil {
@@ -58,12 +60,13 @@ func ExamplePolicy_In() {
 		log.Fatal(err)
 	}
 	fmt.Println(daily)
-	fmt.Println("resets at", time.Now().Add(d.ResetAfter).In(tokyo).Format("15:04 MST"))
+	fmt.Println("resets at", time.Now().Add(d.ResetAfter).Round(time.Minute).In(tokyo).Format("15:04 MST"))
 	// Output:
 	// 1000/day fixed in Asia/Tokyo
 	// resets at 00:00 JST
 }
 
+// A yearly quota starts again on the day that the customer signed up.
 func ExamplePolicy_From() {
 	signedUp := time.Date(2026, time.March, 15, 0, 0, 0, 0, time.UTC)
 	yearly := ratelimit.Yearly(1000).From(signedUp)
@@ -73,7 +76,7 @@ func ExamplePolicy_From() {
 		log.Fatal(err)
 	}
 	fmt.Println(yearly)
-	fmt.Println("resets on", time.Now().Add(d.ResetAfter).UTC().Format("2 January"))
+	fmt.Println("resets on", time.Now().Add(d.ResetAfter).Round(time.Minute).UTC().Format("2 January"))
 	// Output:
 	// 1000/year from 2026-03-15
 	// resets on 15 March
@@ -87,12 +90,14 @@ func ExamplePolicy_FromFirstRequest() {
 	// Output: 1h0m0s <nil>
 }
 
+// An account page shows what a customer has used of each quota.
 func ExamplePolicyLimiter_Usage() {
 	ctx := context.Background()
+	const month = 30 * 24 * time.Hour
 	limiter, err := ratelimit.NewLimiter(ratelimit.Policies{
-		"credits":     ratelimit.Yearly(2500),
-		"credits.pro": ratelimit.Yearly(10000),
-		"exports":     ratelimit.Yearly(10),
+		"credits":     ratelimit.FixedWindow(2500, month).FromFirstRequest(),
+		"credits.pro": ratelimit.FixedWindow(10000, month).FromFirstRequest(),
+		"exports":     ratelimit.PerHour(10),
 	})
 	if err != nil {
 		log.Fatal(err)
@@ -116,8 +121,10 @@ func ExamplePolicyLimiter_Usage() {
 	// exports 0 of 10
 }
 
+// Work that is already done is recorded, even above the limit.
 func ExamplePolicyLimiter_Charge() {
-	ctx, limiter := context.Background(), ratelimit.InMemory(ratelimit.Yearly(1000))
+	ctx := context.Background()
+	limiter := ratelimit.InMemory(ratelimit.FixedWindow(1000, 24*time.Hour).FromFirstRequest())
 
 	for _, used := range []int{1200, 300} {
 		if err := limiter.Charge(ctx, ratelimit.Check{Key: "customer-7", Cost: used}); err != nil {
@@ -132,6 +139,7 @@ func ExamplePolicyLimiter_Charge() {
 	// Output: 1500 of 1000
 }
 
+// An address is banned for a day, and then let back in early.
 func ExamplePolicyLimiter_Block() {
 	ctx, limiter := context.Background(), ratelimit.InMemory(ratelimit.PerMinute(100))
 	abuser := ratelimit.Check{Key: "203.0.113.66"}
@@ -181,6 +189,7 @@ func ExampleTransport() {
 	// true
 }
 
+// A handler that asks the limiter itself answers as the middleware would.
 func ExampleHeaders_Write() {
 	limiter := ratelimit.InMemory(ratelimit.PerHour(1))
 	invite := func(w http.ResponseWriter, r *http.Request) {
@@ -205,6 +214,7 @@ func ExampleHeaders_Write() {
 	// 429 0 of 1
 }
 
+// The response gives the time of the reset as a date.
 func ExampleWithHeaderFunc() {
 	isoReset := ratelimit.WithHeaderFunc(func(h http.Header, d ratelimit.Decision) {
 		h.Set("Quota-Reset", time.Now().Add(d.ResetAfter).Round(time.Second).UTC().Format(time.RFC3339))

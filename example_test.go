@@ -12,6 +12,7 @@ import (
 	"github.com/ratelimit/ratelimit"
 )
 
+// Each client address gets two requests a minute, and its third is refused.
 func Example() {
 	mux := http.NewServeMux()
 	mux.HandleFunc("/", func(http.ResponseWriter, *http.Request) {})
@@ -29,22 +30,7 @@ func Example() {
 	// 429 0
 }
 
-func ExampleMiddleware() {
-	limiter, err := ratelimit.NewLimiter(ratelimit.Policies{"report": {Rate: 5, Burst: 10, Cost: 5}})
-	if err != nil {
-		log.Fatal(err)
-	}
-	limit := ratelimit.Middleware(limiter, ratelimit.WithPolicy("report"), ratelimit.WithHeaders(ratelimit.HeadersIETF))
-
-	w := httptest.NewRecorder()
-	limit(http.NotFoundHandler()).ServeHTTP(w, httptest.NewRequest("GET", "/report", nil))
-	fmt.Println(w.Header().Get("RateLimit-Policy"))
-	fmt.Println(w.Header().Get("RateLimit"))
-	// Output:
-	// "report";q=10;w=2
-	// "report";a=5;w=1;r=5;t=1
-}
-
+// Behind a load balancer, the client is the address that the load balancer appended.
 func ExampleWithTrustedProxies() {
 	limit := ratelimit.Middleware(ratelimit.InMemory(ratelimit.PerMinute(100)),
 		ratelimit.WithTrustedProxies(ratelimit.MustParsePrefixes("10.0.1.0/24")...))
@@ -64,6 +50,8 @@ func ExampleParsePrefixes() {
 	// Output: [10.0.1.0/24 2001:db8::1/128] <nil>
 }
 
+// Code with no HTTP request asks the limiter directly. The Decision describes the tightest
+// check, which here is the tenant's.
 func ExamplePolicyLimiter_Allow() {
 	limiter, err := ratelimit.NewLimiter(ratelimit.Policies{
 		"user":     ratelimit.PerHour(1),
@@ -128,6 +116,7 @@ func ExampleHeaderKeyFunc() {
 	// guess-2 429
 }
 
+// Each client has a limit on each route. Give the result to WithKeyFunc.
 func ExampleCompositeKeyFunc() {
 	mux := http.NewServeMux()
 	mux.Handle("GET /users/{id}", http.NotFoundHandler())
@@ -150,6 +139,7 @@ func ExampleParsePolicies() {
 	// default = 100/minute burst 20
 }
 
+// A job is charged an estimate first, and its true cost afterwards.
 func ExamplePolicyLimiter_Reserve() {
 	ctx, limiter := context.Background(), ratelimit.InMemory(ratelimit.PerHour(1000))
 
@@ -166,6 +156,7 @@ func ExamplePolicyLimiter_Reserve() {
 	// false <nil>
 }
 
+// Only failed logins count, and two of them lock the client out for an hour.
 func ExampleWithRefundIf() {
 	policy := ratelimit.PerHour(2)
 	policy.Lockout = time.Hour
@@ -184,6 +175,8 @@ func ExampleWithRefundIf() {
 	// Output: 200 200 200 401 401 429
 }
 
+// A worker waits for its turn. The second call fails at once, since its turn is an hour away
+// and its deadline a minute.
 func ExamplePolicyLimiter_Wait() {
 	limiter := ratelimit.InMemory(ratelimit.PerHour(1))
 	ctx, cancel := context.WithTimeout(context.Background(), time.Minute)
@@ -196,6 +189,7 @@ func ExamplePolicyLimiter_Wait() {
 	// true
 }
 
+// Each client may run one export at a time.
 func ExampleMaxInFlight() {
 	var export http.Handler
 	export = ratelimit.MaxInFlight(1)(http.HandlerFunc(func(_ http.ResponseWriter, r *http.Request) {

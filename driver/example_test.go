@@ -43,7 +43,7 @@ func (db *database) send(_ context.Context, calls []*driver.Call) error {
 	return nil
 }
 
-// A Batcher makes a store out of one function that reads and writes rows.
+// This is a whole store for a server: a Batcher, and one function that reads and writes rows.
 func ExampleBatcher() {
 	db := &database{now: time.Now, values: map[[16]byte][]byte{}}
 	store := &driver.Batcher{Send: db.send}

@@ -9,6 +9,7 @@ import (
 	"github.com/ratelimit/ratelimit/metrics"
 )
 
+// An exporter for another metrics system is an observer and a Counter.
 func Example() {
 	limiter := ratelimit.InMemory(ratelimit.PerHour(2))
 

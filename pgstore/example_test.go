@@ -12,6 +12,7 @@ import (
 	"github.com/ratelimit/ratelimit/pgstore"
 )
 
+// Every replica that runs this shares one monthly quota for each client, which survives a crash.
 func ExampleNew() {
 	ctx := context.Background()
 	pool, err := pgxpool.New(ctx, os.Getenv("DATABASE_URL"))

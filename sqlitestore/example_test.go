@@ -7,6 +7,7 @@ import (
 	"log"
 	"os"
 	"path/filepath"
+	"time"
 
 	_ "modernc.org/sqlite"
 
@@ -22,6 +23,7 @@ func Example() {
 	}
 	defer func() { _ = os.RemoveAll(dir) }()
 
+	billingDay := time.Now().UTC()
 	run := func(ctx context.Context) {
 		db, err := sql.Open("sqlite", filepath.Join(dir, "limits.db")+"?_busy_timeout=5000&_journal_mode=WAL")
 		if err != nil {
@@ -33,7 +35,7 @@ func Example() {
 		if err != nil {
 			log.Fatal(err)
 		}
-		policies := ratelimit.Policies{"reports": ratelimit.Monthly(1000)}
+		policies := ratelimit.Policies{"reports": ratelimit.Monthly(1000).From(billingDay)}
 		limiter, err := ratelimit.NewLimiter(policies, ratelimit.WithStore(store))
 		if err != nil {
 			log.Fatal(err)
