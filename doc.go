@@ -18,7 +18,19 @@
 // memory; the redisstore, pgstore and sqlitestore modules share limits between processes.
 // Workers and handlers can call a PolicyLimiter directly.
 //
+// # Where to look
+//
+// [WithQueue] lets a request wait a moment instead of being refused, and [MaxInFlight] bounds
+// how many run at once. [PolicyLimiter.Wait] and [Transport] pace your own calls. Package admin
+// is a status page, the promlimit and otellimit modules export metrics, and the grpclimit module
+// limits gRPC. In the repository, docs/tutorial.md builds a service step by step.
+//
 // # Terms
+//
+// A key says whose limit a request counts against, such as an address or a user.
+//
+// A policy is a limit with a name. It is a bucket, which refills steadily, or a window, which
+// counts the requests of one period. See [Policy].
 //
 // A token is the unit that a limit counts. PerMinute(100) holds 100 tokens for each
 // key, and gives back 100 a minute.
@@ -51,6 +63,9 @@
 //
 // A block refuses a key for a time that you choose, whatever it has spent. Unlike a
 // lockout, no refund lifts it. See [PolicyLimiter.Block].
+//
+// A lease is a batch of tokens that a process takes from a shared store in one trip. See
+// [Policy.Leased].
 //
 // # Testing
 //

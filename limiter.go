@@ -86,6 +86,7 @@ func (l *PolicyLimiter) SetPolicies(policies Policies) error {
 		return err
 	}
 	l.install(set)
+	l.warnOfRivalDefault()
 	l.waiting.WakeAll()
 	return nil
 }
@@ -188,8 +189,8 @@ func (l *PolicyLimiter) release(c *call) {
 }
 
 // Peek reports whether the checks would pass and what is left now. It spends
-// nothing and tells no observer. It writes nothing either, so its times after a
-// change of policy are those that an Allow now would bring about.
+// nothing and tells no observer. Just after a change of policy, its times assume
+// that the key's usage moves to the new policy now.
 func (l *PolicyLimiter) Peek(ctx context.Context, checks ...Check) (d Decision, err error) {
 	err = l.peek(ctx, checks, &d)
 	return d, err

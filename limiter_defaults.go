@@ -28,29 +28,41 @@ func (l *PolicyLimiter) claimDefault() error {
 	registry := &limitersByLocation
 	registry.Lock()
 	defer registry.Unlock()
-	if theirs, found := anyDefaultOf(registry.sets[location]); found && theirs.String() != ours.String() {
+	if theirs, found := l.anotherDefault(registry.sets[location]); found && theirs.String() != ours.String() {
 		return fmt.Errorf(`ratelimit: another limiter keeps its policy "default" (%v) in this store, `+
 			`and would share what keys spend with this one's (%v); give each policy a name of its own, `+
 			`or use SetPolicies to change a limit`, theirs, ours)
 	}
 
+	ref := weak.Make(l)
+	if registry.sets[location][ref] {
+		return nil
+	}
 	if registry.sets[location] == nil {
 		registry.sets[location] = map[weak.Pointer[PolicyLimiter]]bool{}
 	}
-	ref := weak.Make(l)
 	registry.sets[location][ref] = true
 	runtime.AddCleanup(l, func(ref weak.Pointer[PolicyLimiter]) { forgetLimiter(location, ref) }, ref)
 	return nil
 }
 
-// anyDefaultOf returns the "default" of one of the limiters. They agreed when they were made.
-func anyDefaultOf(limiters map[weak.Pointer[PolicyLimiter]]bool) (_ Policy, found bool) {
+// warnOfRivalDefault is claimDefault for a reload. That can't fail, since limiters that are meant
+// to agree are reloaded one after the other.
+func (l *PolicyLimiter) warnOfRivalDefault() {
+	if l.claimDefault() != nil {
+		l.logger().Warn(`ratelimit: after SetPolicies, two limiters on one store differ in the policy "default", ` +
+			"and share what keys spend; unless the other is about to be reloaded too, give each policy a name of its own")
+	}
+}
+
+// anotherDefault returns the "default" of one of the other limiters. They agreed when they were made.
+func (l *PolicyLimiter) anotherDefault(limiters map[weak.Pointer[PolicyLimiter]]bool) (_ Policy, found bool) {
 	for ref := range limiters {
-		limiter := ref.Value()
-		if limiter == nil {
+		other := ref.Value()
+		if other == nil || other == l {
 			continue
 		}
-		if policy, found := limiter.defaultPolicy(); found {
+		if policy, found := other.defaultPolicy(); found {
 			return policy, true
 		}
 	}

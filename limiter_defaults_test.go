@@ -61,3 +61,17 @@ func TestALimiterThatIsGoneLetsGoOfItsStore(t *testing.T) {
 		runtime.GC()
 	}
 }
+
+func TestAReloadThatMakesTwoDefaultsDifferIsLogged(t *testing.T) {
+	log := captureLog(t)
+	store := ratelimit.WithStore(ratelimit.NewMemoryStore())
+	login, site := newLimiter(t, parse(t, "default = 5/hour"), store), newLimiter(t, parse(t, "site = 9/s"), store)
+	noError(t, site.SetPolicies(parse(t, "default = 5/hour")))
+	equal(t, "lines while they agree", log.lines(), 0)
+
+	noError(t, site.SetPolicies(parse(t, "default = 100/s")))
+	mentions(t, log, "a name of its own")
+	noError(t, login.SetPolicies(parse(t, "default = 100/s")))
+	equal(t, "lines", log.lines(), 1)
+	runtime.KeepAlive(site)
+}

@@ -23,7 +23,7 @@ type Usage struct {
 	// there is neither.
 	LockedFor time.Duration
 	Blocked   bool
-	// Unlimited tells a Limit of 0 from that of [Deny].
+	// Unlimited is set if there is no limit. Limit is then 0, as it is under [Deny].
 	Unlimited bool
 }
 

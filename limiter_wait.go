@@ -8,12 +8,10 @@ import (
 
 // Wait blocks until the checks are allowed, and charges them.
 //
-// Within a process, callers take turns on the limit that holds them up: they are served
-// in the order they came, and only the first asks the store. (On a shared store, a busy line
-// lets through together all those whom the tokens cover.) Tokens that another process
-// frees are noticed within a second. Calls to Allow don't queue, and callers on a larger plan
-// don't queue behind a smaller one. So either can keep taking the tokens that a waiter
-// on a smaller plan needs.
+// Within a process, callers take turns on the limit that holds them up, in the order they
+// came. On a shared store, all those in a busy line whom the tokens cover go together. Tokens
+// that another process frees are noticed within a second. Allow, and callers on a larger plan,
+// skip the line, so they can take the tokens that a waiter needs.
 //
 // If the turn can't come before ctx's deadline, Wait returns at once with an error that
 // matches [context.DeadlineExceeded]. That estimate counts the callers ahead who have the

@@ -38,11 +38,13 @@ type Policy struct {
 	// in a Decision.
 	DryRun bool `yaml:"-" toml:"-" mapstructure:"-"`
 	// Leased lets each process take a busy key's tokens from a shared store in batches, and
-	// hand them out from memory for up to 250 ms. A window still never admits more than its
-	// limit, except by the leases that are out when another process resets the key. But
-	// Remaining, and another process's Block, lag by a lease; a request can be refused while
-	// another process holds the last tokens; and an exit without [PolicyLimiter.Flush] loses
-	// the lease. It can't be combined with Lockout, and changes nothing on a [MemoryStore].
+	// hand them out from memory for up to 250 ms. It can't be combined with Lockout, and changes
+	// nothing on a [MemoryStore]. No token is spent twice, but it has a price:
+	//
+	//   - Remaining, and another process's Block, lag by a lease.
+	//   - A request can be refused while another process holds the last tokens.
+	//   - After another process's Reset, a window can admit the unused tokens on top of its limit.
+	//   - A process that exits without [PolicyLimiter.Flush] loses its unused tokens.
 	Leased bool `yaml:"-" toml:"-" mapstructure:"-"`
 	// OnStoreError says what happens while a shared store is failing.
 	OnStoreError FailMode `yaml:"-" toml:"-" mapstructure:"-"`

@@ -13,6 +13,7 @@ import (
 // duration reads "minute", "15 min", "1h30m" or, as Go prints one, "1m0s". The result is never 0.
 func (p *policyParser) duration() (time.Duration, error) {
 	first := *p.words
+	startsWithUnit := !p.words.atNumber()
 	var total, previousUnit time.Duration
 	for {
 		amount, err := p.amount()
@@ -40,6 +41,9 @@ func (p *policyParser) duration() (time.Duration, error) {
 		previousUnit = unit
 		if !p.words.atNumber() || p.words.atLimit() {
 			break
+		}
+		if startsWithUnit {
+			return 0, p.words.errorHere(`two times in a row; is a word such as "lockout" missing? To add them up, write "1m30s"`)
 		}
 	}
 	if total == 0 {

@@ -221,3 +221,9 @@ func FuzzParsePolicies(f *testing.F) {
 		}
 	})
 }
+
+func TestATimeAfterABareUnitIsNotAddedToIt(t *testing.T) {
+	_, err := ratelimit.ParsePolicies("a = 100/m 30s")
+	mentions(t, err, `is a word such as "lockout" missing?`)
+	equal(t, "with a number", parse(t, "a = 100/1m 30s fixed")["a"].Period, 90*time.Second)
+}

@@ -38,7 +38,7 @@ func WithTrustedUnixSocket() Option {
 }
 
 // WithClientIPHeader reads the named header instead of X-Forwarded-For. Forwarded
-// (RFC 7239) is walked in the same way; any other header, such as X-Real-IP or
+// (RFC 7239) is read from the right too; any other header, such as X-Real-IP or
 // CF-Connecting-IP, holds one address on its last line, and your proxy must
 // always set it. It needs one of the WithTrusted options.
 func WithClientIPHeader(name string) Option {
@@ -58,7 +58,7 @@ func WithIPv6Prefix(bits int) Option {
 
 // FromNetworks returns a test, for [WithSkip], of whether the client is inside
 // one of the prefixes. It is false when the address may be a proxy's, which
-// strangers can hide behind: when the walk fell back to the proxy, and when an
+// strangers can hide behind: when a trusted proxy named no client, and when an
 // untrusted peer sent forwarding headers. It panics on an invalid prefix.
 func FromNetworks(prefixes ...netip.Prefix) func(*http.Request) bool {
 	networks := mustMakeSet("FromNetworks", prefixes)

@@ -22,8 +22,8 @@ type Check struct {
 	Cost   int    // 0 means the policy's Cost, and 1 if that is 0 too
 
 	// Override is this key's own limit, in place of the named policy's and any plan's. Usage,
-	// metrics and headers keep the policy's name, and it lends its Cost, Lockout, DryRun, Leased and
-	// OnStoreError unless the override sets them. An override whose count is 0 denies.
+	// metrics and headers keep the policy's name. That policy's Cost, Lockout, DryRun, Leased and
+	// OnStoreError apply unless the override sets its own. An override whose count is 0 denies.
 	Override *Policy
 }
 
@@ -44,7 +44,7 @@ type Decision struct {
 
 	// These two feed [HeadersIETF]. A Limiter of your own may leave them 0.
 	Window time.Duration // the time in which Limit tokens are granted
-	Pace   time.Duration // how long Remaining has to last
+	Pace   time.Duration // the time over which to spread Remaining
 }
 
 // The errors of a [PolicyLimiter]. Match them with [errors.Is].

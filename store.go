@@ -21,8 +21,8 @@ type Store interface {
 // WithStore keeps usage in store instead of a new [MemoryStore]. Limiters that
 // share a store share the usage of policies with the same name.
 //
-// That is seldom meant for the name "default". So [NewLimiter] fails if another limiter
-// in this process has a different "default" in the same store.
+// Two limiters that both use the name "default" would share usage by accident. So [NewLimiter]
+// fails if another limiter in this process has a different "default" in the same store.
 func WithStore(store Store) LimiterOption {
 	return func(l *PolicyLimiter) error {
 		if isNil(store) {
@@ -68,8 +68,8 @@ func (l *PolicyLimiter) Flush(ctx context.Context) error { return l.backend.flus
 type Status struct {
 	// Shared is false if the store is a [MemoryStore].
 	Shared bool
-	// Err is why a shared store, or one of its shards, is being left alone. It is nil
-	// while all of the store is in use.
+	// Err is why the limiter has stopped asking a shared store, or one of its nodes. It is
+	// nil while all of the store is in use.
 	Err error
 	// Keys and Evictions are those of the MemoryStore. Beside a shared store, that
 	// is the fallback; see [WithFallback].
@@ -85,8 +85,10 @@ type Status struct {
 // written back when the store returns, and is lost if the process ends first; see
 // [PolicyLimiter.Flush].
 type Backlog struct {
-	Keys   int   // that wait to be written back, once for each policy
-	Tokens int64 // that they wait with
+	// Keys is how many keys wait to be written back, counted once for each policy.
+	Keys int
+	// Tokens is the total of their charges and refunds.
+	Tokens int64
 	// Dropped counts the tokens about which the store may be wrong. Too many keys were
 	// waiting, a state couldn't be read, or a call got no reply and so may or may not count.
 	Dropped uint64

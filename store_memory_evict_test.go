@@ -102,3 +102,14 @@ func TestAFloodOfCostlyKeysBuysNoGuesses(t *testing.T) {
 		equal(t, "guesses", guesses, 5)
 	})
 }
+
+func TestABlockOutlastsAFloodOfRefusedKeys(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		l, _ := withMemory(t, parse(t, "default = 1/day"), ratelimit.WithMaxKeys(4096))
+		noError(t, l.Block(t.Context(), time.Hour, Check{Key: "banned"}))
+		for i := range 50_000 {
+			admitted(t, l, 2, Check{Key: fmt.Sprint(i)})
+		}
+		equal(t, "allowed", allow(t, l, Check{Key: "banned"}).Allowed, false)
+	})
+}

@@ -2,6 +2,9 @@ package admin
 
 import (
 	"net/http"
+	"net/netip"
+	"net/url"
+	"path"
 	"strings"
 
 	"github.com/ratelimit/ratelimit/internal/clientip"
@@ -13,6 +16,7 @@ func (h *handler) admit(w http.ResponseWriter, r *http.Request) bool {
 	allow := h.allow
 	if allow == nil {
 		refusal = "This page serves only a loopback or private peer that sent no forwarding header. " +
+			"A browser must reach it by an IP address, a local name or HTTPS, and HTTP/1.0 is taken for a proxy. " +
 			"To let others in, such as those behind your proxy, give admin.New the option admin.WithAuth."
 		allow = isDirectAndNearby
 	}
@@ -26,7 +30,8 @@ func (h *handler) admit(w http.ResponseWriter, r *http.Request) bool {
 
 // isDirectAndNearby is the default. A proxy is nearby too, and would let everyone in.
 func isDirectAndNearby(r *http.Request) bool {
-	if resolverOf(r).IsForwarded(r.Header) {
+	// nginx with a bare proxy_pass adds no header, but it speaks HTTP/1.0, as no browser does.
+	if resolverOf(r).IsForwarded(r.Header) || !r.ProtoAtLeast(1, 1) || mayBeAnotherSite(r) {
 		return false
 	}
 	for name := range r.Header {
@@ -49,4 +54,27 @@ func isAddedByProxies(header string) bool {
 		}
 	}
 	return name == "via" || strings.Contains(name, "forwarded")
+}
+
+// mayBeAnotherSite reports whether a browser has come by a name that a stranger could own. Their
+// site can point its name at a private address, and its scripts then count as this page's own.
+// Over HTTPS, they would lack the certificate.
+func mayBeAnotherSite(r *http.Request) bool {
+	// No script can keep its browser from sending these.
+	isBrowser := r.Header["Accept-Language"] != nil || r.Header["Origin"] != nil
+	if !isBrowser || r.TLS != nil {
+		return false
+	}
+
+	host := (&url.URL{Host: r.Host}).Hostname()
+	if _, err := netip.ParseAddr(host); err == nil {
+		return false
+	}
+	name := strings.ToLower(strings.TrimSuffix(host, "."))
+	switch path.Ext(name) {
+	case "", ".localhost", ".local", ".internal":
+		return false
+	default:
+		return true
+	}
 }

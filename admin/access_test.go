@@ -58,3 +58,35 @@ func TestWithAuthDecidesInPlaceOfTheDefault(t *testing.T) {
 	f.want("from loopback with no token", f.send(http.MethodGet, "/", "").Code, "403")
 	f.want("through a proxy with one", f.send(http.MethodGet, "/", "", "Token", "ok", "X-Forwarded-For", "203.0.113.7").Code, "200")
 }
+
+func TestByDefaultNoOtherSiteOrBareProxyReachesThePage(t *testing.T) {
+	f := newFixture(t, ratelimit.NewMemoryStore())
+	for _, c := range []struct {
+		url, header string
+		http10      bool
+		want        string
+	}{
+		{url: "http://rebound.example:9090", header: "Accept-Language", want: "403"},
+		{url: "http://rebound.example:9090", header: "Origin", want: "403"},
+		{url: "http://localhost.rebound.example", header: "Origin", want: "403"},
+		{url: "http://limits.corp.example", header: "Accept", want: "200"}, // a script
+		{url: "https://limits.corp.example", header: "Origin", want: "200"},
+		{url: "http://127.0.0.1:9090", header: "Origin", want: "200"},
+		{url: "http://[::1]:9090", header: "Origin", want: "200"},
+		{url: "http://LocalHost:9090", header: "Origin", want: "200"},
+		{url: "http://api:9090", header: "Origin", want: "200"},
+		{url: "http://api.shop.svc.cluster.local.", header: "Origin", want: "200"},
+		{url: "http://ip-10-0-0-1.ec2.internal", header: "Origin", want: "200"},
+		{url: "http://127.0.0.1:9090", header: "Accept", http10: true, want: "403"},
+	} {
+		r := httptest.NewRequest(http.MethodGet, c.url+"/", nil)
+		r.RemoteAddr = "127.0.0.1:1"
+		r.Header.Set(c.header, "")
+		if c.http10 {
+			r.ProtoMinor = 0
+		}
+		w := httptest.NewRecorder()
+		f.handler.ServeHTTP(w, r)
+		f.want(c.url+" with "+c.header, w.Code, c.want)
+	}
+}

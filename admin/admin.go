@@ -1,9 +1,10 @@
-// Package admin is a status page for a limiter, as HTML and as JSON: what each
-// policy is doing, who is being refused, the store's health, a look-up, reset and block of
-// one key, and how a client's address is resolved.
+// Package admin is a status page for a limiter, as HTML and as JSON. It shows what each policy is
+// doing, who is being refused, whether the store is well, and how a client's address is found.
+// From it you can look up, reset or block a key. Mount the handler from [New] on a private port.
 //
-// Whoever can use it can lift any limit. So by default it serves only a loopback or private
-// peer that sent no forwarding header; see [WithAuth]. It registers nothing by itself.
+// Whoever can use the page can lift any limit. So by default it serves only a loopback or private
+// peer that sent no forwarding header, and a browser must reach it by an IP address, a local name
+// or HTTPS. [WithAuth] replaces that rule.
 package admin
 
 import (

@@ -64,7 +64,8 @@ type Batcher struct {
 	Timeout time.Duration
 
 	// Lanes is how many batches may be under way at once, apart from any that have timed
-	// out. While more than that many have, calls fail at once. Zero means one.
+	// out. While more than Lanes batches have timed out and are still running, calls fail
+	// at once. Zero means one.
 	Lanes int
 
 	mu              sync.Mutex

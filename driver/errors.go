@@ -17,8 +17,8 @@ var (
 	ErrNotApplied = errors.New("the call didn't reach the store")
 
 	// ErrOverloaded means that the store is up but too busy or too full, and changed
-	// nothing. Like the next two, it is no outage, and never fails open: clients can
-	// provoke it.
+	// nothing. Like ErrUnreadable and ErrUnsupported, it is no outage and never fails
+	// open, since clients can provoke it.
 	ErrOverloaded = errors.New("the store is overloaded")
 
 	// ErrUnreadable means that a state can't be read, and the call changed nothing.

@@ -30,13 +30,17 @@ type Rule struct {
 	Label     string // the policy's full name, with its plan
 	Algorithm Algorithm
 	Limit     int64
-	Cost      int64         // of a usual request; at least 1
-	Tokens    int64         // that a bucket gains each Period; OnCalendar, a tag of the calendar; else 0
-	Period    time.Duration // whole microseconds; 0 for Monthly; OnCalendar, what no window outlasts
-	Lockout   time.Duration // whole microseconds
-	Calendar  *Calendar     // nil unless OnCalendar
-	DryRun    bool
-	Leased    bool // the limiter may take many tokens at once; a store needn't know
+	Cost      int64 // of a usual request; at least 1
+	// Tokens is what a bucket gains each Period. For OnCalendar it is a tag that tells calendars
+	// apart, and for other algorithms it is 0.
+	Tokens int64
+	// Period is in whole microseconds. For Monthly it is 0, and for OnCalendar it is a time that
+	// no window outlasts.
+	Period   time.Duration
+	Lockout  time.Duration // whole microseconds
+	Calendar *Calendar     // nil unless OnCalendar
+	DryRun   bool
+	Leased   bool // the limiter may take many tokens at once; a store needn't know
 	// Uncounted is set for a rule under which only a block refuses. A Take or an Adjust
 	// leaves the state as it is.
 	Uncounted bool

@@ -1,17 +1,18 @@
-// Package otellimit exports a limiter's metrics through the OpenTelemetry API:
+// Package otellimit exports a limiter's metrics through the OpenTelemetry API. Call [Register]
+// once for each limiter, and counting starts:
 //
-//	ratelimit.requests{policy,result}  result is allowed, refused or would_refuse
-//	ratelimit.degraded{policy}
-//	ratelimit.waited{policy}
-//	ratelimit.waited.time{policy}
-//	ratelimit.waiting
-//	ratelimit.store.duration
-//	ratelimit.store.up
-//	ratelimit.backlog.keys
-//	ratelimit.backlog.tokens
-//	ratelimit.backlog.dropped
-//	ratelimit.keys
-//	ratelimit.evictions
+//	ratelimit.requests{policy,result}  checks that were allowed, refused or would_refuse
+//	ratelimit.degraded{policy}         checks decided without the shared store
+//	ratelimit.waited{policy}           checks that waited for their turn
+//	ratelimit.waited.time{policy}      how long they waited
+//	ratelimit.waiting                  callers that are waiting now
+//	ratelimit.store.duration           the shared store's time for a decision
+//	ratelimit.store.up                 0 while the store, or one of its nodes, is down
+//	ratelimit.backlog.keys             keys that wait to be written back after an outage
+//	ratelimit.backlog.tokens           their tokens
+//	ratelimit.backlog.dropped          tokens that an outage may have miscounted
+//	ratelimit.keys                     keys in this process's memory
+//	ratelimit.evictions                keys forgotten because that was full
 //
 // Attributes hold only the names of configured policies, or "in-flight" for MaxInFlight, and never a key.
 package otellimit

@@ -81,9 +81,8 @@ func WithTable(name string) Option {
 	return func(s *Store) { s.table = strings.Split(name, ".") }
 }
 
-// WithTimeout sets how long the server may be silent before a call fails, beyond the half
-// of that time which a statement may spend waiting for a lock. A round trip must fit in it.
-// The default is 100 ms.
+// WithTimeout sets how long the server may be silent before a call fails. A round trip must fit
+// in it. A statement may wait half as long again for a lock. The default is 100 ms.
 func WithTimeout(timeout time.Duration) Option {
 	return func(s *Store) { s.batcher.Timeout = timeout }
 }

@@ -1,17 +1,18 @@
-// Package promlimit exports a limiter's metrics to Prometheus:
+// Package promlimit exports a limiter's metrics to Prometheus. Call [Register] once for each
+// limiter, and counting starts:
 //
-//	ratelimit_requests_total{policy,result}  result is allowed, refused or would_refuse
-//	ratelimit_degraded_total{policy}
-//	ratelimit_waited_total{policy}
-//	ratelimit_waited_seconds_total{policy}
-//	ratelimit_waiting
-//	ratelimit_store_duration_seconds
-//	ratelimit_store_up
-//	ratelimit_backlog_keys
-//	ratelimit_backlog_tokens
-//	ratelimit_backlog_dropped_tokens_total
-//	ratelimit_keys
-//	ratelimit_evictions_total
+//	ratelimit_requests_total{policy,result}  checks that were allowed, refused or would_refuse
+//	ratelimit_degraded_total{policy}         checks decided without the shared store
+//	ratelimit_waited_total{policy}           checks that waited for their turn
+//	ratelimit_waited_seconds_total{policy}   how long they waited
+//	ratelimit_waiting                        callers that are waiting now
+//	ratelimit_store_duration_seconds         the shared store's time for a decision
+//	ratelimit_store_up                       0 while the store, or one of its nodes, is down
+//	ratelimit_backlog_keys                   keys that wait to be written back after an outage
+//	ratelimit_backlog_tokens                 their tokens
+//	ratelimit_backlog_dropped_tokens_total   tokens that an outage may have miscounted
+//	ratelimit_keys                           keys in this process's memory
+//	ratelimit_evictions_total                keys forgotten because that was full
 //
 // Labels hold only the names of configured policies, or "in-flight" for MaxInFlight, and never a key.
 package promlimit

@@ -52,6 +52,8 @@ const (
 	worthLocked    worth = 2
 	// worthRefused is added for an exhausted or locked key that has tried again since.
 	worthRefused worth = 2
+	// worthBlocked is above all that a client can bring about by itself.
+	worthBlocked worth = 5
 )
 
 func worthOf(state meter.State, mark table.Mark, now int64) worth {
@@ -62,6 +64,9 @@ func worthOf(state meter.State, mark table.Mark, now int64) worth {
 	}
 	if mark == markDryRun {
 		return worthDryRun
+	}
+	if state.IsBlocked(now) {
+		return worthBlocked
 	}
 
 	w := min(worth(used)/worth(roughLimit(mark)), worthExhausted)
