@@ -56,27 +56,50 @@ func startNginx(t *testing.T, upstream string) string {
 
 // startNginxWith starts nginx with locations in which upstream is called "app".
 func startNginxWith(t *testing.T, upstream, locations string) string {
-	dir := testserver.Dir(t)
 	addr := testserver.FreeAddr(t)
-	config := testserver.WriteFile(t, dir, "nginx.conf", fmt.Sprintf(`
-		daemon off; master_process off; pid nginx.pid; error_log stderr;
-		events {}
-		http {
-			access_log off;
-			client_body_temp_path .; proxy_temp_path .; fastcgi_temp_path .; uwsgi_temp_path .; scgi_temp_path .;
-			upstream app { server %s; }
-			server {
-				listen %s;
-				%s
-			}
+	testserver.Nginx(t, addr, fmt.Sprintf(`
+		upstream app { server %s; }
+		server {
+			listen %s;
+			%s
 		}`, upstream, addr, locations))
-	return testserver.Start(t, dir, addr, "nginx", "-e", "stderr", "-p", dir, "-c", config).Addr
+	return addr
+}
+
+// caddyTrusting starts a Caddy that believes the X-Forwarded-For of these peers.
+func caddyTrusting(peers ...string) startProxy {
+	return func(t *testing.T, upstream string) string {
+		addr := testserver.FreeAddr(t)
+		testserver.Caddy(t, addr, fmt.Sprintf(`
+			:%s {
+				reverse_proxy %s {
+					trusted_proxies %s
+				}
+			}`, testserver.Port(addr), upstream, strings.Join(peers, " ")))
+		return addr
+	}
+}
+
+// traefikTrusting starts a Traefik that believes the X-Forwarded-For of these peers.
+func traefikTrusting(peers ...string) startProxy {
+	return func(t *testing.T, upstream string) string {
+		addr := testserver.FreeAddr(t)
+		testserver.Traefik(t, addr, fmt.Sprintf(`
+http:
+  routers:
+    app: {rule: 'PathPrefix("/")', service: app}
+  services:
+    app: {loadBalancer: {servers: [{url: "http://%s"}]}}
+`, upstream), peers...)
+		return addr
+	}
 }
 
 func startHAProxy(t *testing.T, upstream string) string {
 	dir := testserver.Dir(t)
 	addr := testserver.FreeAddr(t)
 	config := testserver.WriteFile(t, dir, "haproxy.cfg", fmt.Sprintf(`
+		resolvers default # An empty section keeps HAProxy away from the system's name server.
 		listen app
 			mode http
 			option forwardfor
@@ -136,6 +159,30 @@ func TestBehindRealProxies(t *testing.T) {
 			name:    "Go's ReverseProxy",
 			network: "tcp",
 			proxies: []startProxy{startReverseProxy},
+			opts:    []ratelimit.Option{trustProxies},
+		},
+		{
+			name:    "Caddy",
+			network: "tcp",
+			proxies: []startProxy{caddyTrusting()},
+			opts:    []ratelimit.Option{trustProxies},
+		},
+		{
+			name:    "Traefik",
+			network: "tcp",
+			proxies: []startProxy{traefikTrusting()},
+			opts:    []ratelimit.Option{trustProxies},
+		},
+		{
+			name:    "nginx then Caddy",
+			network: "tcp",
+			proxies: []startProxy{startNginx, caddyTrusting("127.0.0.1")},
+			opts:    []ratelimit.Option{trustProxies},
+		},
+		{
+			name:    "nginx then Traefik",
+			network: "tcp",
+			proxies: []startProxy{startNginx, traefikTrusting("127.0.0.1")},
 			opts:    []ratelimit.Option{trustProxies},
 		},
 		{
@@ -203,6 +250,13 @@ func checkForgeriesGainNothing(t *testing.T, from, serverAddr string) {
 		if r.status == http.StatusOK {
 			equal(t, "the client", r.body, from)
 		}
+	}
+}
+
+func TestCaddyAndTraefikReplaceTheListOfAProxyThatTheyDoNotTrust(t *testing.T) {
+	for name, start := range map[string]startProxy{"Caddy": caddyTrusting(), "Traefik": traefikTrusting()} {
+		addr := startNginx(t, start(t, startApp(t, "tcp", trustProxies)))
+		equal(t, name+": the client", newClient(t, "127.0.0.2", addr).do("GET /").body, "127.0.0.1")
 	}
 }
 

@@ -18,4 +18,8 @@ jobs:
         with:
           go-version: "1.26"
           cache-dependency-path: "**/go.sum"
+      # .ci/install-servers installs Traefik with micromamba, and the other servers with apt.
+      - uses: mamba-org/setup-micromamba@v2
+        with:
+          init-shell: none
       - run: .ci/run

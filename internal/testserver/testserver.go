@@ -63,11 +63,13 @@ func Port(addr string) string {
 	return port
 }
 
-// Find returns the path of a program, which Debian may keep outside a user's PATH.
+// Find returns the path of a program. Debian keeps some outside a user's PATH, and so does
+// .ci/install-servers with the one that it takes from conda-forge.
 func Find(t T, name string) string {
 	t.Helper()
 	inPostgres, _ := filepath.Glob("/usr/lib/postgresql/*/bin/" + name)
-	candidates := append([]string{name, "/usr/sbin/" + name}, inPostgres...)
+	fromConda := filepath.Join(os.Getenv("HOME"), ".cache/ratelimit-servers/bin", name)
+	candidates := append([]string{name, "/usr/sbin/" + name, fromConda}, inPostgres...)
 	for _, candidate := range candidates {
 		if path, err := exec.LookPath(candidate); err == nil {
 			return path
