@@ -26,7 +26,10 @@ func forwardTo(target *url.URL) http.Handler {
 			},
 			ModifyResponse: func(response *http.Response) error {
 				record(r, response.StatusCode)
-				maps.Copy(response.Header, ours)
+				// The upstream's own refusal must not promise our spare tokens.
+				if response.StatusCode != http.StatusTooManyRequests {
+					maps.Copy(response.Header, ours)
+				}
 				return nil
 			},
 			ErrorHandler: func(w http.ResponseWriter, _ *http.Request, err error) {
