@@ -8,6 +8,7 @@ import (
 	"io"
 	"net/http"
 	"net/http/httptest"
+	"regexp"
 	"strings"
 	"testing"
 	"testing/synctest"
@@ -16,25 +17,41 @@ import (
 	"github.com/ratelimit/ratelimit"
 )
 
-// TestRecipesAreTheCodeThatTestsRun keeps the docs from drifting away from this file, and
+const (
+	recipesPage      = "../docs/recipes.md"
+	integrationsPage = "../docs/integrations.md"
+)
+
+// TestRecipesAreTheCodeThatTestsRun keeps the docs from drifting away from the tests, and
 // from the example that TestCustomKeyExample runs.
 func TestRecipesAreTheCodeThatTestsRun(t *testing.T) {
-	recipes := []struct{ heading, source string }{
-		{heading: "## Rules by route, from a file", source: "recipes_test.go"},
-		{heading: "## A byte limit on a reader", source: "recipes_test.go"},
-		{heading: "## IPv4 by prefix", source: "../examples/customkey/main.go"},
+	recipes := []struct{ page, heading, source string }{
+		{page: recipesPage, heading: "## Rules by route, from a file", source: "recipes_test.go"},
+		{page: recipesPage, heading: "## A byte limit on a reader", source: "recipes_test.go"},
+		{page: recipesPage, heading: "## IPv4 by prefix", source: "../examples/customkey/main.go"},
+		{page: integrationsPage, heading: "## connect-go", source: "integrations_connect_test.go"},
+		{page: integrationsPage, heading: "## OpenAI's SDKs", source: "integrations_openai_test.go"},
+		{page: integrationsPage, heading: "## Go's ReverseProxy", source: "integrations_reverseproxy_test.go"},
+		{page: integrationsPage, heading: "## Messages on a WebSocket", source: "integrations_websocket_test.go"},
+		{page: integrationsPage, heading: "## Forward auth", source: "integrations_forwardauth_test.go"},
 	}
-	page := readFile(t, "../docs/recipes.md")
 	for _, recipe := range recipes {
-		_, rest, _ := strings.Cut(page, recipe.heading)
-		block := goBlock.FindStringSubmatch(rest)
-		if block == nil {
-			t.Fatalf("no code under %q", recipe.heading)
-		}
-		if !strings.Contains(readFile(t, recipe.source), block[1]) {
+		code := blockUnder(t, recipe.page, recipe.heading, "go")
+		if !strings.Contains(readFile(t, recipe.source), code) {
 			t.Errorf("the code under %q differs from %s", recipe.heading, recipe.source)
 		}
 	}
+}
+
+// blockUnder returns the first block in a language that follows a heading of a page.
+func blockUnder(t *testing.T, page, heading, language string) string {
+	t.Helper()
+	_, rest, _ := strings.Cut(readFile(t, page), "\n"+heading+"\n")
+	block := regexp.MustCompile("(?ms)^```" + language + "\n(.*?)^```").FindStringSubmatch(rest)
+	if block == nil {
+		t.Fatalf("%s has no %s block under %q", page, language, heading)
+	}
+	return block[1]
 }
 
 func checksByRoute(file []byte) (func(*http.Request) []ratelimit.Check, error) {
@@ -54,8 +71,7 @@ func checksByRoute(file []byte) (func(*http.Request) []ratelimit.Check, error) {
 }
 
 func TestRulesByRouteRecipe(t *testing.T) {
-	_, rest, _ := strings.Cut(readFile(t, "../docs/recipes.md"), "```json\n")
-	file, _, _ := strings.Cut(rest, "```")
+	file := blockUnder(t, recipesPage, "## Rules by route, from a file", "json")
 	checks, err := checksByRoute([]byte(file))
 	noError(t, err)
 
