@@ -3,6 +3,7 @@ package main
 import (
 	"context"
 	"fmt"
+	"log/slog"
 	"net"
 	"net/http"
 	"net/netip"
@@ -236,6 +237,15 @@ func (f *features) addExtras() {
 	f.add("WithReservation", f.plain, ratelimit.WithReservation())
 	f.addBuilt("MaxInFlight", func(*ratelimit.PolicyLimiter) middleware {
 		return ratelimit.MaxInFlight(2)
+	})
+	queue := ratelimit.WithQueue(10, time.Second)
+	f.add("WithQueue, with nobody waiting", f.plain, queue)
+	f.addBuilt("MaxInFlight with a queue, with nobody waiting", func(*ratelimit.PolicyLimiter) middleware {
+		return ratelimit.MaxInFlight(2, queue)
+	})
+	f.addBuilt("WithLogger, and a key function", func(*ratelimit.PolicyLimiter) middleware {
+		limiter := newLimiter(ratelimit.WithLogger(slog.Default()))
+		return ratelimit.Middleware(limiter, ratelimit.WithKeyFunc(ratelimit.IPKeyFunc))
 	})
 	f.addBuilt("A wrapped limiter", func(l *ratelimit.PolicyLimiter) middleware {
 		return ratelimit.Middleware(wrappedLimiter{Limiter: l})
