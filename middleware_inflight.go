@@ -64,14 +64,12 @@ func (g *gate) serve(w http.ResponseWriter, r *http.Request, next http.Handler) 
 	key := g.keyOf(r, client)
 	g.warnings.inspect(r, client, []Check{{Key: key}})
 
-	var slot *inflight.Slot
+	slot := g.slots.Take(key)
 	var waited time.Duration
-	if g.queue == nil {
-		slot = g.slots.Take(key)
-	} else {
+	if slot == nil && g.queue != nil {
 		queued := g.queue.receive(r)
 		patience := inflight.Patience{MaxWaiters: queued.maxWaiters, Until: queued.latest, OnWait: queued.watchForHangUp}
-		slot, waited = g.slots.TakeInTurn(r.Context(), key, patience)
+		slot, waited = g.slots.Await(r.Context(), key, patience)
 		r = queued.leave()
 		defer queued.finish(r)
 	}

@@ -173,3 +173,14 @@ func TestRacingRequestsNeverExceedTheSlotsOrMissOne(t *testing.T) {
 		equal(t, "time for which all were asleep", time.Since(start), 0)
 	})
 }
+
+// The first handler's slot is free for a moment before the request that waits has taken it.
+func TestANewcomerDoesNotPassARequestThatWaitsForASlot(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		h := ratelimit.MaxInFlight(1, ratelimit.WithQueue(2, time.Hour))(takes(time.Minute))
+		go func() { statuses(h, request(alice), 2) }()
+		synctest.Wait()
+		equal(t, "the one that waits", send(h, request(alice))(), "2m0s 200")
+		time.Sleep(time.Hour)
+	})
+}

@@ -46,10 +46,17 @@ func (c *Counter) idOf(key string) memory.ID { return memory.ID(maphash.String(c
 
 func (c *Counter) shardOf(id memory.ID) *shard { return &c.shards[id%shardCount] }
 
-// Take returns a slot, or nil if the key has none free. So that hanging up buys no
-// unbounded work, a key has none while twice the limit of its handlers are running.
-func (c *Counter) Take(key string) *Slot { return c.take(c.idOf(key)) }
+// Take returns a slot, or nil if the key has none free, or has requests that wait for one.
+func (c *Counter) Take(key string) *Slot {
+	id := c.idOf(key)
+	if c.lines.HasLineFor(id) {
+		return nil
+	}
+	return c.take(id)
+}
 
+// take gives a key no slot while twice the limit of its handlers are running, so that hanging up
+// buys no unbounded work.
 func (c *Counter) take(id memory.ID) *Slot {
 	shard := c.shardOf(id)
 	shard.mu.Lock()

@@ -14,17 +14,11 @@ type Patience struct {
 	OnWait     func()    // is called when it begins to wait
 }
 
-// TakeInTurn returns a slot once the key's earlier waiters have theirs, and how long that took. The
-// slot is nil if the request's patience runs out, or ctx ends.
-func (c *Counter) TakeInTurn(ctx context.Context, key string, patience Patience) (*Slot, time.Duration) {
+// Await is for a request that Take has turned down. It returns a slot once the key's earlier waiters
+// have theirs, and how long that took. The slot is nil if the request's patience runs out, or ctx ends.
+func (c *Counter) Await(ctx context.Context, key string, patience Patience) (*Slot, time.Duration) {
 	limit := waitline.Limit{State: c.idOf(key)}
 	costs := waitline.Costs{limit: 1}
-	if c.lines.Empty() || c.lines.CrowdAt(costs).Waiters == 0 {
-		if slot := c.take(limit.State); slot != nil {
-			return slot, 0
-		}
-	}
-
 	waiter, _ := c.lines.Join(waitline.Need{Costs: costs, HeldBy: limit}, patience.MaxWaiters)
 	if waiter == nil {
 		return nil, 0

@@ -47,6 +47,16 @@ func (ls *Lines) Empty() bool { return ls.count.Load() == 0 }
 // Count returns the number of waiters.
 func (ls *Lines) Count() int { return int(ls.count.Load()) }
 
+// HasLineFor reports whether anyone is in line for a state, on any scale.
+func (ls *Lines) HasLineFor(state memory.ID) bool {
+	if ls.Empty() {
+		return false
+	}
+	ls.mu.Lock()
+	defer ls.mu.Unlock()
+	return ls.lines[state] != nil
+}
+
 // A Crowd is what a caller finds in the lines of its limits. It is zero if there are none.
 type Crowd struct {
 	Longest Limit // that has the longest line
