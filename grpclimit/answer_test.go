@@ -98,7 +98,7 @@ func TestCallThatEndsInTheLimiterKeepsItsContextsCode(t *testing.T) {
 
 		t.Run("timed out", func(t *testing.T) {
 			limiter := limiterOn(t, func(ctx context.Context) error {
-				// A connection's deadline gives this error, whatever ctx.Err says.
+				// A store may take its error from a context of its own, so ctx.Err must agree.
 				<-ctx.Done()
 				return context.DeadlineExceeded
 			})

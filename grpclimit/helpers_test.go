@@ -125,7 +125,9 @@ func reportEnds() ([]grpc.ServerOption, <-chan error) {
 }
 
 //nolint:revive // grpc fixes the order of the parameters.
-func (s *service) serveUnary(_ any, ctx context.Context, decode func(any) error, intercept grpc.UnaryServerInterceptor) (any, error) {
+func (s *service) serveUnary(
+	_ any, ctx context.Context, decode func(any) error, intercept grpc.UnaryServerInterceptor,
+) (any, error) {
 	request := new(emptypb.Empty)
 	if err := decode(request); err != nil {
 		return nil, err

@@ -35,9 +35,9 @@ func TestMiddlewareIsBuiltOncePerInterceptor(t *testing.T) {
 func TestBadMiddlewarePanicsAtStartUp(t *testing.T) {
 	returnsNil := func(http.Handler) http.Handler { return nil }
 	for want, build := range map[string]func(){
-		"UnaryServerInterceptor: the middleware is nil":                 func() { grpclimit.UnaryServerInterceptor(nil) },
-		"StreamServerInterceptor: the middleware is nil":                func() { grpclimit.StreamServerInterceptor(nil) },
-		"UnaryServerInterceptor: the middleware returned a nil handler": func() { grpclimit.UnaryServerInterceptor(returnsNil) },
+		"UnaryServerInterceptor: the middleware is nil":  func() { grpclimit.UnaryServerInterceptor(nil) },
+		"StreamServerInterceptor: the middleware is nil": func() { grpclimit.StreamServerInterceptor(nil) },
+		"the middleware returned a nil handler":          func() { grpclimit.UnaryServerInterceptor(returnsNil) },
 	} {
 		func() {
 			defer func() {

@@ -15,6 +15,7 @@ import (
 	"google.golang.org/protobuf/types/known/wrapperspb"
 
 	"github.com/ratelimit/ratelimit"
+	"github.com/ratelimit/ratelimit/grpclimit"
 )
 
 func TestRefundIfSeesTheHandlersCodeAsAStatus(t *testing.T) {
@@ -136,7 +137,8 @@ func TestShortDeadlineEarnsNoRefund(t *testing.T) {
 			"answered by another middleware": {stack(perHour(1, refundAnything), timeout)},
 		} {
 			t.Run(name, func(t *testing.T) {
-				s := &service{kind: k, handle: failWhenDone, limits: limits, serverOptions: timeOutAfter(300 * time.Millisecond)}
+				s := &service{kind: k, handle: failWhenDone, limits: limits}
+				s.serverOptions = timeOutAfter(300 * time.Millisecond)
 				s.chargeStands(t.Context(), t)
 			})
 		}
@@ -161,6 +163,20 @@ func TestShortDeadlineEarnsNoRefund(t *testing.T) {
 			s.chargeStands(t.Context(), t)
 		})
 	})
+}
+
+// An overdueContext is past its deadline, but its timer has yet to fire.
+type overdueContext struct{ context.Context }
+
+func (overdueContext) Deadline() (time.Time, bool) { return time.Now().Add(-time.Millisecond), true }
+
+func TestDeadlineCountsBeforeItsTimerFires(t *testing.T) {
+	intercept := grpclimit.UnaryServerInterceptor(perHour(1, refundAnything))
+	fail := func(context.Context, any) (any, error) { return nil, status.Error(codes.Internal, "i/o timeout") }
+	_, err := intercept(overdueContext{t.Context()}, nil, new(grpc.UnaryServerInfo), fail)
+	equal(t, "the late call", status.Code(err), codes.Internal)
+	_, err = intercept(t.Context(), nil, new(grpc.UnaryServerInfo), fail)
+	equal(t, "the next call", status.Code(err), codes.ResourceExhausted)
 }
 
 func TestBadMessageEarnsNoRefund(t *testing.T) {

@@ -91,14 +91,13 @@ func TestPeerOfAnyFormIsKeyedAsOverHTTP(t *testing.T) {
 		"203.0.113.8":   {Addr: &net.UDPAddr{IP: net.ParseIP("203.0.113.8"), Port: 1}},
 		"unknown":       {Addr: &net.UnixAddr{Name: "203.0.113.7:80"}},
 	} {
-		equal(t, "key", keyOfCall(t, peer.NewContext(t.Context(), p)), want)
+		equal(t, "key", keyOfCall(peer.NewContext(t.Context(), p), t), want)
 	}
-	equal(t, "key with no address", keyOfCall(t, peer.NewContext(t.Context(), new(peer.Peer))), "unknown")
-	equal(t, "key with no peer", keyOfCall(t, t.Context()), "unknown")
+	equal(t, "key with no address", keyOfCall(peer.NewContext(t.Context(), new(peer.Peer)), t), "unknown")
+	equal(t, "key with no peer", keyOfCall(t.Context(), t), "unknown")
 }
 
-//nolint:revive // t comes first in a test's helper.
-func keyOfCall(t *testing.T, ctx context.Context) string {
+func keyOfCall(ctx context.Context, t *testing.T) string {
 	limit, requests := spy()
 	_, err := grpclimit.UnaryServerInterceptor(limit)(ctx, nil, new(grpc.UnaryServerInfo),
 		func(context.Context, any) (any, error) { return "response", nil })
@@ -141,12 +140,13 @@ func TestTrustedProxyNamesTheClientAndTheHandlerLearnsIt(t *testing.T) {
 }
 
 func TestPeerOnAUnixSocketIsTrustedOnlyAsOne(t *testing.T) {
+	byAddress := ratelimit.WithTrustedProxies(ratelimit.MustParsePrefixes("192.0.2.1")...)
 	for _, test := range []struct {
 		name   string
 		trust  ratelimit.Option
 		second codes.Code
 	}{
-		{name: "by its name", trust: ratelimit.WithTrustedProxies(ratelimit.MustParsePrefixes("192.0.2.1")...), second: codes.ResourceExhausted},
+		{name: "by its name", trust: byAddress, second: codes.ResourceExhausted},
 		{name: "as a socket", trust: ratelimit.WithTrustedUnixSocket(), second: codes.OK},
 	} {
 		t.Run(test.name, func(t *testing.T) {
