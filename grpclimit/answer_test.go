@@ -97,17 +97,19 @@ func TestCallThatEndsInTheLimiterKeepsItsContextsCode(t *testing.T) {
 		})
 
 		t.Run("timed out", func(t *testing.T) {
+			storeErrs := make(chan error, 1)
 			limiter := limiterOn(t, func(ctx context.Context) error {
-				// A store may take its error from a context of its own, so ctx.Err must agree.
 				<-ctx.Done()
-				return context.DeadlineExceeded
+				storeErrs <- ctx.Err()
+				return ctx.Err()
 			})
 			options, ends := reportEnds()
 			s := &service{kind: k, handle: succeed, limits: []middleware{ratelimit.Middleware(limiter)}}
-			s.serverOptions = append(options, timeOutAfter(20*time.Millisecond)...)
+			s.serverOptions = append(options, timeOutAfter(300*time.Millisecond)...)
 			s.start(t).expect(t, codes.DeadlineExceeded)
 			equal(t, "code", status.Code(receive(t, ends)), codes.DeadlineExceeded)
-			equal(t, "the store's condition", limiter.Status().Err, nil)
+			// With any other error, the limiter could take the client's deadline for an outage.
+			equal(t, "the error in the store", receive(t, storeErrs), context.DeadlineExceeded)
 		})
 	})
 }

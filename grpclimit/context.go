@@ -37,7 +37,8 @@ func (c *requestContext) Value(key any) any {
 
 // Err reports a deadline that passes during the handler as a hang-up. Over HTTP only the
 // server sets deadlines, so the middleware would take it for the server's failure, and
-// might refund the call. In gRPC the client sets them.
+// might refund the call. In gRPC the client sets them. Before the handler starts, the error is
+// left alone, since the limiter compares it with its store's to tell a deadline from an outage.
 func (c *requestContext) Err() error {
 	if c.call.abandoned.Load() {
 		return context.Canceled

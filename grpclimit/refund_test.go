@@ -131,10 +131,9 @@ func TestShortDeadlineEarnsNoRefund(t *testing.T) {
 		})
 
 		for name, limits := range map[string][]middleware{
-			"with no hang-up":                {perHour(1, refundAnything)},
-			"in the first of two":            {perHour(1, refundAnything), perHour(9)},
-			"in the second of two":           {perHour(9), perHour(1, refundAnything)},
-			"answered by another middleware": {stack(perHour(1, refundAnything), timeout)},
+			"with no hang-up":      {perHour(1, refundAnything)},
+			"in the first of two":  {perHour(1, refundAnything), perHour(9)},
+			"in the second of two": {perHour(9), perHour(1, refundAnything)},
 		} {
 			t.Run(name, func(t *testing.T) {
 				s := &service{kind: k, handle: failWhenDone, limits: limits}
@@ -142,6 +141,16 @@ func TestShortDeadlineEarnsNoRefund(t *testing.T) {
 				s.chargeStands(t.Context(), t)
 			})
 		}
+
+		t.Run("that another middleware answers", func(t *testing.T) {
+			s := &service{kind: k, limits: []middleware{stack(perHour(1, refundAnything), timeout)}}
+			s.serverOptions = timeOutAfter(300 * time.Millisecond)
+			s.handle = func(context.Context) error {
+				<-t.Context().Done()
+				return nil
+			}
+			s.chargeStands(t.Context(), t)
+		})
 
 		t.Run("that the handler gives up on early", func(t *testing.T) {
 			ctx, cancel := context.WithTimeout(t.Context(), time.Minute)
