@@ -214,7 +214,7 @@ func (t *turn) isTooLong(wait time.Duration) bool {
 	return !t.latest.IsZero() && wait > 0 && wait > time.Until(t.latest)
 }
 
-// giveUp decides a call that won't wait any longer. It is refused if others are still in line.
+// giveUp refuses a call that has no turn, with the time that those in line will take.
 func (t *turn) giveUp(ctx context.Context, checks []Check) error {
 	c := newCall(fewChecks)
 	if err := t.resolve(&c, checks); err != nil {
@@ -222,9 +222,7 @@ func (t *turn) giveUp(ctx context.Context, checks []Check) error {
 	}
 	crowd := t.crowdToJoin(&c)
 	if crowd.Waiters == 0 {
-		t.latest = time.Now()
-		_, err := t.try(ctx, checks, &c)
-		return err
+		return t.take(ctx, checks) // The line has gone, or isn't what holds the call up.
 	}
 
 	op, wait := c.slowestBehind(crowd.Owed)

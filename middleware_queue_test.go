@@ -346,3 +346,27 @@ func TestAQueueThatCannotWorkSaysSo(t *testing.T) {
 	serve(ratelimit.Middleware(foreign, ratelimit.WithQueue(5, time.Second))(okHandler), request(alice))
 	mentions(t, log, "can't be queued")
 }
+
+func TestADryRunOrADenialBesideAQueueDecidesAsUsual(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		l := newLimiter(t, parse(t, "default = 1/s; trial = 1/day dry-run; closed = deny"))
+		queue := ratelimit.WithQueue(9, time.Minute)
+		tried := ratelimit.Middleware(l, queue, ratelimit.WithPolicy("default", "trial"))(okHandler)
+		denied := ratelimit.Middleware(l, queue, ratelimit.WithPolicy("default", "closed"))(okHandler)
+		var answers []func() string
+		for _, h := range []http.Handler{tried, tried, tried, denied, tried} {
+			answers = append(answers, send(h, request(alice)))
+		}
+		equal(t, "answers", listAnswers(answers...), "0s 200, 1s 200, 2s 200, 0s 429, 3s 200")
+	})
+}
+
+func TestAQueuesHeadersGoByTheStoresClock(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		store := &instantStore{now: time.Now().Add(time.Hour).UnixNano()}
+		l := newLimiter(t, parse(t, "default = 9/day"), ratelimit.WithStore(store))
+		plain := serve(ratelimit.Middleware(l)(okHandler), request(alice))
+		queued := serve(ratelimit.Middleware(l, ratelimit.WithQueue(1, time.Second))(okHandler), request(bob))
+		equal(t, "headers", limitHeaders(queued.Header()), limitHeaders(plain.Header()))
+	})
+}

@@ -374,3 +374,16 @@ func TestTheLeasesOfOneCallAreAskedForTogether(t *testing.T) {
 		time.Sleep(time.Second)
 	})
 }
+
+func TestARequestWaitsForALeaseThatIsOnItsWayBack(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		p := newPair(t, "default = 1000/month leased; default.plain = 101/month")
+		warmUp(t, p.replica, Check{})
+		p.wire.set(stalled)
+		time.Sleep(310 * time.Millisecond) // The lease has ended, and a sweep has sent it off.
+		p.wire.mendForNewBatches()
+		time.AfterFunc(10*time.Millisecond, func() { p.wire.set(healthy) })
+		equal(t, "allowed", allow(t, p.replica, Check{Plan: "plain"}).Allowed, true)
+		p.recover(t)
+	})
+}

@@ -29,9 +29,13 @@ import (
 	"github.com/redis/go-redis/v9"
 	"go.opentelemetry.io/otel"
 	"golang.org/x/time/rate"
+	"google.golang.org/genproto/googleapis/rpc/errdetails"
+	"google.golang.org/grpc"
+	"google.golang.org/grpc/status"
 
 	"github.com/ratelimit/ratelimit"
 	"github.com/ratelimit/ratelimit/admin"
+	"github.com/ratelimit/ratelimit/grpclimit"
 	"github.com/ratelimit/ratelimit/otellimit"
 	"github.com/ratelimit/ratelimit/pgstore"
 	"github.com/ratelimit/ratelimit/promlimit"
