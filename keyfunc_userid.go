@@ -21,6 +21,7 @@ func UserIDKeyFunc(ctxKey any) KeyFunc {
 		panic("ratelimit: UserIDKeyFunc: pass the key that was given to context.WithValue")
 	}
 	warning := &rate.Sometimes{Interval: warningInterval}
+	anyKeyFuncLogs.Store(true)
 
 	return func(r *http.Request) string {
 		value := r.Context().Value(ctxKey)

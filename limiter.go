@@ -96,17 +96,6 @@ func (l *PolicyLimiter) Policies() Policies {
 	return maps.Clone(l.policies.Load().source)
 }
 
-// OtherLimits describes the limits that an [Event] can name, though they aren't among the policies
-// in force. Those are "in-flight", once [MaxInFlight] has been given this limiter, and each policy
-// that a [Middleware] has gone on using after [PolicyLimiter.SetPolicies] left it out.
-func (l *PolicyLimiter) OtherLimits() map[string]string {
-	others := l.policies.Load().keptInUse()
-	if text := l.inFlight.String(); text != "" {
-		others[inFlightPolicy] = text
-	}
-	return others
-}
-
 // Allow charges every check or, if any is refused, none. Checks on the same
 // policy and key add up. With no checks it allows.
 //

@@ -40,22 +40,21 @@ func (c *call) refusal(wait time.Duration) waitline.Refusal {
 	return waitline.Refusal{Op: c.ops[i], State: c.ids[i], Wait: wait}
 }
 
-// slowestBehind returns the decided op that has longest to wait if others first spend some tokens,
-// and how long that is at the least. It is nil if no op has a wait or anyone ahead.
-func (c *call) slowestBehind(ahead waitline.Costs) (slowest *driver.Op, longest time.Duration) {
+// slowestBehind returns the decided op that has longest to wait if the crowd goes first, and how
+// long that is at the least. The call must have an op that isn't a dry run.
+func (c *call) slowestBehind(crowd waitline.Crowd) (slowest *driver.Op, longest time.Duration) {
 	for i := range c.ops {
-		op := &c.ops[i]
-		tokens, hasLine := ahead[c.limitOf(i)]
+		op, limit := &c.ops[i], c.limitOf(i)
 		var wait time.Duration
 		switch {
 		case op.Rule.DryRun:
 			continue
 		case !op.Rule.Uncounted:
-			wait = outcome.RetryAfterOthers(op, tokens)
+			wait = outcome.RetryAfterOthers(op, crowd.Owed[limit])
 		case !op.Fits:
 			wait = outcome.RetryAfter(op)
 		}
-		if wait > longest || slowest == nil && hasLine {
+		if slowest == nil || wait > longest || wait == longest && limit == crowd.Longest {
 			slowest = op
 			longest = wait
 		}

@@ -11,6 +11,7 @@ import (
 	"time"
 
 	"github.com/ratelimit/ratelimit/driver"
+	"github.com/ratelimit/ratelimit/internal/bridge"
 	"github.com/ratelimit/ratelimit/internal/redact"
 )
 
@@ -89,6 +90,18 @@ func WithObserver(observe func(context.Context, Event)) LimiterOption {
 func (l *PolicyLimiter) Observe(observe func(context.Context, Event)) {
 	mustNotBeNil("Observe", "function", observe)
 	l.observers.add(observe)
+}
+
+func init() {
+	bridge.OtherLimits = func(limiter any) map[string]string { return limiter.(*PolicyLimiter).otherLimits() }
+}
+
+func (l *PolicyLimiter) otherLimits() map[string]string {
+	others := l.policies.Load().keptInUse()
+	if text := l.inFlight.String(); text != "" {
+		others[inFlightPolicy] = text
+	}
+	return others
 }
 
 type observer = func(context.Context, Event)

@@ -30,6 +30,14 @@ type turn struct {
 	decidedAt int64
 }
 
+// heedDeadline brings the turn's last moment forward to the last at which ctx is live.
+func (t *turn) heedDeadline(ctx context.Context) {
+	deadline, hasDeadline := ctx.Deadline()
+	if hasDeadline && (t.latest.IsZero() || !t.latest.Before(deadline)) {
+		t.latest = deadline.Add(-time.Nanosecond)
+	}
+}
+
 // errNoTurn means that the line is full, or moves too slowly.
 var errNoTurn = errors.New("no turn")
 
@@ -43,14 +51,18 @@ func (t *turn) take(ctx context.Context, checks []Check) error {
 	crowd := t.crowdToJoin(&c)
 	t.heldBy = crowd.Longest
 	if crowd.Waiters == 0 {
-		if final, err := t.try(ctx, checks, &c); final {
+		final, err := t.try(ctx, checks, &c)
+		if final {
 			return err
 		}
 	}
 
 	err := t.waitInLine(ctx, checks, &c)
-	if errors.Is(err, errNoTurn) {
-		return t.giveUp(ctx, checks)
+	// A request that runs out of time in a queue is over its limit, and nothing has failed.
+	timedOut := t.queued != nil && ctx.Err() != nil && errors.Is(err, context.DeadlineExceeded)
+	if timedOut || errors.Is(err, errNoTurn) {
+		t.giveUp(ctx, checks, &c)
+		return nil
 	}
 	return err
 }
@@ -71,12 +83,12 @@ func (t *turn) crowdToJoin(c *call) waitline.Crowd {
 	if l.waiting.Empty() || c.denial() != noCheck || c.oversized() != nil {
 		return waitline.Crowd{}
 	}
-	crowd := l.waiting.CrowdAt(c.enforcedCosts())
+	crowd := l.waiting.Approach(c.enforcedCosts())
 	if crowd.Waiters == 0 {
 		return crowd
 	}
 	l.backend.guess(c.ops, c.ids)
-	if _, waitAlone := c.slowestBehind(nil); t.isTooLong(waitAlone) {
+	if _, waitAlone := c.slowestBehind(waitline.Crowd{}); t.isTooLong(waitAlone) {
 		return waitline.Crowd{}
 	}
 	return crowd
@@ -129,7 +141,8 @@ func (t *turn) waitInLine(ctx context.Context, checks []Check, held *call) error
 	}
 
 	for {
-		if final, err := t.takeOneRound(ctx, checks, waiter); final || err != nil {
+		final, err := t.takeOneRound(ctx, checks, waiter)
+		if final || err != nil {
 			return err
 		}
 	}
@@ -177,7 +190,8 @@ func (t *turn) awaitTurn(ctx context.Context, waiter *waitline.Waiter) error {
 	}
 	bounded, cancel := context.WithDeadline(ctx, t.latest.Add(turnSlack))
 	defer cancel()
-	if err := waiter.AwaitTurn(bounded); err != nil && ctx.Err() == nil {
+	err := waiter.AwaitTurn(bounded)
+	if err != nil && ctx.Err() == nil {
 		return errNoTurn
 	}
 	return ctx.Err()
@@ -189,12 +203,11 @@ func (t *turn) isLate(ctx context.Context, c *call, waiter *waitline.Waiter, cro
 		return false
 	}
 	// A queue must turn a flood away without the store, and counts everyone in line.
-	ahead := crowd.Owed
 	if t.queued == nil {
-		ahead = t.surelyAhead(ctx, c, waiter)
+		crowd.Owed = t.surelyAhead(ctx, c, waiter)
 	}
-	_, wait := c.slowestBehind(ahead)
-	return ahead != nil && t.isTooLong(wait)
+	_, wait := c.slowestBehind(crowd)
+	return crowd.Owed != nil && t.isTooLong(wait)
 }
 
 // surelyAhead reads the call's states, and returns what others are certain to spend of them first.
@@ -214,30 +227,26 @@ func (t *turn) isTooLong(wait time.Duration) bool {
 	return !t.latest.IsZero() && wait > 0 && wait > time.Until(t.latest)
 }
 
-// giveUp refuses a call that has no turn, with the time that those in line will take.
-func (t *turn) giveUp(ctx context.Context, checks []Check) error {
-	c := newCall(fewChecks)
-	if err := t.resolve(&c, checks); err != nil {
-		return err
-	}
-	crowd := t.crowdToJoin(&c)
-	if crowd.Waiters == 0 {
-		return t.take(ctx, checks) // The line has gone, or isn't what holds the call up.
-	}
-
-	op, wait := c.slowestBehind(crowd.Owed)
+// giveUp refuses the call that was held up, with the time that those in line will take. It goes by
+// what this process knows, so that a flood doesn't reach the store.
+func (t *turn) giveUp(ctx context.Context, checks []Check, held *call) {
+	t.limiter.backend.guess(held.ops, held.ids)
+	crowd := t.limiter.waiting.Approach(held.enforcedCosts())
+	op, wait := held.slowestBehind(crowd)
 	op.Fits = false
 	t.decision = Decision{}
-	t.decision.describeOp(&c, op)
+	t.decision.describeOp(held, op)
 	t.decision.putBehindOthers(wait)
-	t.finish(ctx, checks, &c, nil)
-	return nil
+	t.finish(ctx, checks, held, nil)
 }
+
+// shortestRetry is for a request that found a queue full, though tokens are there for it.
+const shortestRetry = time.Millisecond
 
 // putBehindOthers changes a refusal to allow for those in line, who will have all that is left.
 func (d *Decision) putBehindOthers(wait time.Duration) {
 	d.Remaining = 0
-	d.RetryAfter = max(wait, turnSlack)
+	d.RetryAfter = max(wait, shortestRetry)
 	d.Pace = d.RetryAfter
 	d.ResetAfter = max(d.ResetAfter, d.RetryAfter)
 }

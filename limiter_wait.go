@@ -3,7 +3,6 @@ package ratelimit
 import (
 	"context"
 	"fmt"
-	"time"
 )
 
 // Wait blocks until the checks are allowed, and charges them.
@@ -22,9 +21,7 @@ func (l *PolicyLimiter) Wait(ctx context.Context, checks ...Check) error {
 		return err
 	}
 	t := turn{limiter: l}
-	if deadline, hasDeadline := ctx.Deadline(); hasDeadline {
-		t.latest = justBefore(deadline)
-	}
+	t.heedDeadline(ctx)
 	if err := t.take(ctx, checks); err != nil {
 		return err
 	}
@@ -39,6 +36,3 @@ func (l *PolicyLimiter) Wait(ctx context.Context, checks ...Check) error {
 		return fmt.Errorf("ratelimit: policy %q needs a wait of %v: %w", d.Policy, d.RetryAfter, context.DeadlineExceeded)
 	}
 }
-
-// justBefore returns the last moment at which a context with this deadline is still live.
-func justBefore(deadline time.Time) time.Time { return deadline.Add(-time.Nanosecond) }

@@ -6,6 +6,7 @@ import (
 	"errors"
 	"log/slog"
 	"net/http"
+	"sync/atomic"
 )
 
 // WithLogger sends the limiter's warnings and errors to logger, along with those of its store and of
@@ -38,6 +39,9 @@ func (c *config) logger() *slog.Logger { return cmp.Or(c.givenLogger(), slog.Def
 
 type loggerKey struct{}
 
+// anyKeyFuncLogs is set once a key function has been made that may call loggerFor.
+var anyKeyFuncLogs atomic.Bool
+
 // lendingLogger returns a handler that puts the logger in each request's context, where a key
 // function can find it. That costs a copy of the request, so it is spared wherever it can be.
 func (c *config) lendingLogger(next http.Handler) http.Handler {
@@ -48,7 +52,7 @@ func (c *config) lendingLogger(next http.Handler) http.Handler {
 	}
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		logger := c.givenLogger()
-		if logger == nil {
+		if logger == nil || !anyKeyFuncLogs.Load() {
 			next.ServeHTTP(w, r)
 			return
 		}

@@ -110,7 +110,8 @@ func TestNothingGoesToTheDefaultLoggerWhenOneIsGiven(t *testing.T) {
 
 func TestAHandlerGetsTheFormThatAKeyFunctionParsedBesideALogger(t *testing.T) {
 	l := newLimiter(t, parse(t, "default = 9/day"), ratelimit.WithLogger(slog.New(slog.DiscardHandler)))
-	byField := ratelimit.WithKeyFunc(func(r *http.Request) string { return r.PostFormValue("user") })
+	field := func(r *http.Request) string { return r.PostFormValue("user") }
+	byField := ratelimit.WithKeyFunc(ratelimit.CompositeKeyFunc(field, ratelimit.UserIDKeyFunc("id")))
 	mux := http.NewServeMux()
 	mux.HandleFunc("/", func(w http.ResponseWriter, r *http.Request) { _, _ = fmt.Fprint(w, r.PostFormValue("user")) })
 

@@ -122,8 +122,7 @@ func (h *limitedHandler) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	} else {
 		queued := h.queue.receive(r)
 		err = h.ask(r.Context(), checks, queued, &v)
-		r = queued.leave()
-		defer queued.finish(r)
+		queued.leave()
 	}
 	h.warnings.inspect(r, client, checks)
 
@@ -186,20 +185,27 @@ func (m *middleware) ask(ctx context.Context, checks []Check, queued *queuedRequ
 	if m.own == nil {
 		return m.askOtherLimiter(ctx, checks, queued, v)
 	}
-	return m.own.answer(ctx, m.bound, checks, queued, m.reserves(), v)
+	return m.own.answer(ctx, manner{bound: m.bound, queued: queued, reserves: m.reserves()}, checks, v)
+}
+
+// A manner is how a middleware wants a request to be charged.
+type manner struct {
+	bound    *binding
+	queued   *queuedRequest // nil unless the request may wait
+	reserves bool
 }
 
 // answer is a PolicyLimiter's part in ask. It turns the checks into a call (limiter_call.go), which
 // its backend takes to a store (store_backend.go). The store does the arithmetic with driver.Apply.
-func (l *PolicyLimiter) answer(ctx context.Context, bound *binding, checks []Check, queued *queuedRequest, reserves bool, v *verdict) (err error) {
+func (l *PolicyLimiter) answer(ctx context.Context, how manner, checks []Check, v *verdict) (err error) {
 	switch {
-	case queued != nil:
-		return l.takeInTurn(ctx, bound, checks, queued, reserves, v)
-	case reserves:
-		v.reservation, v.decidedAt, err = l.reserve(ctx, bound, checks)
+	case how.queued != nil:
+		return l.takeInTurn(ctx, how, checks, v)
+	case how.reserves:
+		v.reservation, v.decidedAt, err = l.reserve(ctx, how.bound, checks)
 		v.Decision = v.reservation.Decision
 	default:
-		v.decidedAt, err = l.take(ctx, bound.finder(), checks, &v.Decision, nil)
+		v.decidedAt, err = l.take(ctx, how.bound.finder(), checks, &v.Decision, nil)
 	}
 	return err
 }

@@ -37,6 +37,8 @@ func MaxInFlight(n int, opts ...Option) func(http.Handler) http.Handler {
 
 	lines := new(waitline.Lines)
 	if l := c.follows.Load(); l != nil {
+		c.require(l.policies.Load().find(inFlightPolicy, "") == nil,
+			"the limiter has a policy named %q, whose metrics would mix with these; rename it", inFlightPolicy)
 		l.inFlight.add(n)
 		lines = &l.waiting
 	}
@@ -66,20 +68,24 @@ func (g *gate) serve(w http.ResponseWriter, r *http.Request, next http.Handler) 
 
 	slot := g.slots.Take(key)
 	var waited time.Duration
+	var queued *queuedRequest
 	if slot == nil && g.queue != nil {
-		queued := g.queue.receive(r)
+		queued = g.queue.receive(r)
 		patience := inflight.Patience{MaxWaiters: queued.maxWaiters, Until: queued.latest, OnWait: queued.watchForHangUp}
 		slot, waited = g.slots.Await(r.Context(), key, patience)
-		r = queued.leave()
-		defer queued.finish(r)
+	}
+	if slot != nil {
+		defer slot.Release()
+	}
+	if queued != nil {
+		queued.leave()
 	}
 
 	switch {
 	case slot != nil:
-		defer slot.Release()
 		g.report(r.Context(), key, Allowed, waited)
 		serveInSlot(w, r, next, slot)
-	case g.queue != nil && recorder.ClientHasGone(r.Context()):
+	case queued != nil && recorder.ClientHasGone(r.Context()):
 		writeProblem(w, http.StatusServiceUnavailable)
 	default:
 		g.report(r.Context(), key, Refused, waited)

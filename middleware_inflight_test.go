@@ -77,6 +77,8 @@ func TestMaxInFlightKeepsNothingForIdleKeys(t *testing.T) {
 func TestMaxInFlightRejectsNonsense(t *testing.T) {
 	mentions(t, panicOf(func() { ratelimit.MaxInFlight(0) }), "at least 1")
 	mentions(t, panicOf(func() { ratelimit.MaxInFlight(1, ratelimit.WithPolicy("a")) }), "WithPolicy doesn't apply")
+	clashing := ratelimit.WithLimiter(newLimiter(t, parse(t, "in-flight = 1/s")))
+	mentions(t, panicOf(func() { ratelimit.MaxInFlight(1, clashing) }), "rename it")
 }
 
 // This is the order that MaxInFlight's comment gives.
@@ -141,7 +143,6 @@ func TestAWaitForASlotEnds(t *testing.T) {
 		equal(t, "answers", listAnswers(answers...), "1m0s 200, 1s 503, 2m0s 200, 1m30s 429 1, 1m0s 200")
 		equal(t, "events", strings.Join(seen, ", "), "in-flight 203.0.113.7 allowed 0s, in-flight 203.0.113.8 allowed 0s, "+
 			"in-flight 203.0.113.7 allowed 1m0s, in-flight 203.0.113.7 refused 1m30s")
-		equal(t, "the limiter's other limits", fmt.Sprint(l.OtherLimits()), "map[in-flight:1 at a time]")
 	})
 }
 

@@ -39,52 +39,38 @@ type queue struct {
 type queuedRequest struct {
 	*queue
 	request *http.Request
-	latest  time.Time // the last moment at which it may be served
+	latest  time.Time // when maxWait is over
 
 	watching sync.Once
-	body     *readahead.Body // nil unless that is being read ahead
+	reading  *readahead.Reading // nil unless the body is being read ahead
 }
 
 func (q *queue) receive(r *http.Request) *queuedRequest {
-	latest := time.Now().Add(q.maxWait)
-	if deadline, hasDeadline := r.Context().Deadline(); hasDeadline && !latest.Before(deadline) {
-		latest = justBefore(deadline)
-	}
-	return &queuedRequest{queue: q, request: r, latest: latest}
+	return &queuedRequest{queue: q, request: r, latest: time.Now().Add(q.maxWait)}
 }
 
 // watchForHangUp is called when the request begins to wait.
 func (q *queuedRequest) watchForHangUp() {
-	q.watching.Do(func() { q.body = readahead.Start(q.request) })
+	q.watching.Do(func() { q.reading = readahead.Start(q.request) })
 }
 
-// leave ends the request's time in the queue, and returns the request to go on with. Call finish
-// with that before the handler returns.
-func (q *queuedRequest) leave() *http.Request {
+// leave ends the request's time in the queue. It must come before any answer.
+func (q *queuedRequest) leave() {
 	q.watching.Do(func() {}) // A Limiter of the user's own may have left a call running.
-	if q.body == nil {
-		return q.request
-	}
-	passedOn := *q.request
-	passedOn.Body = q.body
-	return &passedOn
-}
-
-func (q *queuedRequest) finish(passedOn *http.Request) {
-	if q.body != nil {
-		copyBack(q.request, passedOn)
-		q.body.Wait()
+	if q.reading != nil {
+		q.request.Body = q.reading.Finish()
 	}
 }
 
-// takeInTurn is take for a request that may wait. It fills in v, with a reservation if asked to.
-func (l *PolicyLimiter) takeInTurn(ctx context.Context, bound *binding, checks []Check, q *queuedRequest, reserves bool, v *verdict) error {
-	t := turn{limiter: l, latest: q.latest, bound: bound, queued: q}
-	if reserves {
+// takeInTurn is take for a request that may wait. It fills in v.
+func (l *PolicyLimiter) takeInTurn(ctx context.Context, how manner, checks []Check, v *verdict) error {
+	t := turn{limiter: l, latest: how.queued.latest, bound: how.bound, queued: how.queued}
+	t.heedDeadline(ctx)
+	if how.reserves {
 		t.reservation = &Reservation{limiter: l}
 	}
 	err := t.take(ctx, checks)
-	if reserves {
+	if how.reserves {
 		t.reservation.Decision = t.decision
 	}
 	*v = verdict{Decision: t.decision, decidedAt: t.decidedAt, reservation: t.reservation}

@@ -49,19 +49,35 @@ func TestAHandlerReadsTheBodyOfARequestThatWaited(t *testing.T) {
 	}
 }
 
-func TestASlowBodyHoldsNobodyUpAndIsNotReadAfterTheHandlerReturns(t *testing.T) {
+// An outer layer's body may touch the response, as that of http.MaxBytesReader does.
+func TestASlowBodyHoldsNobodyUpAndIsNotReadWhileTheHandlerRuns(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		h := ratelimit.Middleware(ratelimit.InMemory(ratelimit.PerSecond(1)), ratelimit.WithQueue(2, time.Hour))(okHandler)
-		serve(h, request(alice))
+		h := ratelimit.Middleware(ratelimit.InMemory(ratelimit.PerSecond(1)), ratelimit.WithQueue(2, time.Hour))(takes(time.Minute))
 		body, upload := io.Pipe()
 		slow := request(alice)
 		slow.Body = body
 		slow.ContentLength = 5
-		first, second := send(h, slow), send(h, request(alice))
+		answers := []func() string{send(h, request(alice)), send(h, slow), send(h, request(alice))}
 
-		equal(t, "the one behind it", second(), "2s 200")
+		time.Sleep(10 * time.Second)
 		noError(t, upload.Close())
-		equal(t, "the slow one", first(), "2s 200")
+		equal(t, "answers", listAnswers(answers...), "1m0s 200, 1m10s 200, 1m2s 200")
+	})
+}
+
+type panickingReader struct{}
+
+func (panickingReader) Read([]byte) (int, error) { panic("boom") }
+
+func TestABodyThatPanicsDoesSoOnItsRequestsGoroutineAndFreesItsSlot(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		h := ratelimit.MaxInFlight(1, ratelimit.WithQueue(1, time.Hour))(takes(time.Second))
+		send(h, request(alice))
+		r := request(alice)
+		r.Body = io.NopCloser(panickingReader{})
+		r.ContentLength = 5
+		mentions(t, panicOf(func() { serve(h, r) }), "boom")
+		equal(t, "the next request", send(h, request(alice))(), "1s 200")
 	})
 }
 

@@ -173,7 +173,7 @@ func TestARequestWhoseTurnNeverComesIsRefusedAfterMaxWait(t *testing.T) {
 		answer := send(h, request(alice))
 		noError(t, l.Charge(t.Context(), Check{Key: check.Key, Cost: 10}))
 
-		equal(t, "the request", answer(), "3.001s 429 8")
+		equal(t, "the request", answer(), "3.001s 429 9")
 		equal(t, "the first in line", first(), "11s <nil>")
 		equal(t, "events", events(), "default:allowed default:refused default:allowed")
 	})
@@ -368,5 +368,69 @@ func TestAQueuesHeadersGoByTheStoresClock(t *testing.T) {
 		plain := serve(ratelimit.Middleware(l)(okHandler), request(alice))
 		queued := serve(ratelimit.Middleware(l, ratelimit.WithQueue(1, time.Second))(okHandler), request(bob))
 		equal(t, "headers", limitHeaders(queued.Header()), limitHeaders(plain.Header()))
+	})
+}
+
+func TestAWrappersTimeoutShortensTheWaitAndLetsNobodyThrough(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		p := newPair(t, "default = 1/s")
+		var timeout time.Duration
+		impatient := limiterFunc(func(ctx context.Context, checks ...Check) (Decision, error) {
+			ctx, cancel := context.WithTimeout(ctx, timeout)
+			defer cancel()
+			return p.replica.Allow(ctx, checks...)
+		})
+		h := ratelimit.Middleware(impatient, ratelimit.WithQueue(9, time.Minute))(okHandler)
+		timeout = 100 * time.Millisecond
+		equal(t, "a turn that comes too late", statuses(h, request(alice), 3), "200 429 429")
+
+		// The turn comes in time, but the store's answer doesn't.
+		timeout = time.Second
+		answer := send(h, request(alice))
+		time.Sleep(900 * time.Millisecond)
+		p.wire.set(slow)
+		equal(t, "an answer that comes too late", answer(), "1s 429 1")
+		p.recover(t)
+	})
+}
+
+func TestARequestWhoseOwnDeadlinePassesInLineIsRefused(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		l := ratelimit.InMemory(ratelimit.PerSecond(1))
+		check := Check{Key: "203.0.113.7"}
+		allow(t, l, check)
+		first := waitInBackground(t.Context(), l, check)
+		ctx, cancel := context.WithTimeout(t.Context(), 3*time.Second)
+		defer cancel()
+		answer := send(ratelimit.Middleware(l, ratelimit.WithQueue(9, time.Hour))(okHandler), request(alice).WithContext(ctx))
+		noError(t, l.Charge(t.Context(), Check{Key: check.Key, Cost: 10}))
+		equal(t, "answers", listAnswers(answer, first), "3s 429 9, 11s <nil>")
+	})
+}
+
+func TestAQueueCountsThisProcesssLeaseAsUnspent(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		replicas, _, direct := newFleet(t, "quota = 1000/day fixed leased; rate = 1/100ms")
+		l, quota := replicas[0], Check{Policy: "quota", Key: "203.0.113.7"}
+		warmUp(t, l, quota)
+		rest := Check{Policy: "quota", Key: quota.Key, Cost: usageOf(t, direct, quota).Remaining}
+		noError(t, l.Charge(t.Context(), rest))
+
+		h := ratelimit.Middleware(l, ratelimit.WithPolicy("quota", "rate"), ratelimit.WithQueue(2, time.Second))(okHandler)
+		equal(t, "answers", sendMany(h, request(alice), 4), "0s 200, 100ms 200, 200ms 200, 0s 429 1")
+	})
+}
+
+func TestAUserTakesNoPlacesInTheTenantsQueueThatTheirOwnLimitCannotServe(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		l := newLimiter(t, parse(t, "user = 1/s; tenant = 10/s burst 1"))
+		allow(t, l, Check{Policy: "tenant", Key: "acme"})
+		h := ratelimit.Middleware(l, ratelimit.WithChecks(byUserAndTenant), ratelimit.WithQueue(5, 1500*time.Millisecond))(okHandler)
+		var flood []func() string
+		for range 20 {
+			flood = append(flood, send(h, request(alice)))
+		}
+		equal(t, "another user", send(h, request(bob))(), "200ms 200")
+		equal(t, "the flood", listAnswers(flood...), "100ms 200, 1.1s 200"+strings.Repeat(", 0s 429 2", 18))
 	})
 }

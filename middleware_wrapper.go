@@ -93,7 +93,8 @@ func (l *PolicyLimiter) allowWrapped(ctx context.Context, call *wrappedCall, che
 		return err
 	}
 	var v verdict
-	err := l.answer(ctx, &l.forWrappers, checks, call.queued, m.reserves(), &v)
+	how := manner{bound: &l.forWrappers, queued: call.queued, reserves: m.reserves()}
+	err := l.answer(ctx, how, checks, &v)
 	call.collect(&v)
 	*d = v.Decision
 	return err

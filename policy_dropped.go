@@ -107,7 +107,8 @@ func (set *policySet) findOrKept(name, plan string) *compiledPolicy {
 
 // noteUse warns of a policy's first use.
 func (d *droppedPolicies) noteUse(kept keptPolicy) {
-	if kept.wasUsed.Load() || kept.wasUsed.Swap(true) {
+	isFirstUse := kept.wasUsed.CompareAndSwap(false, true)
+	if !isFirstUse {
 		return
 	}
 	d.logger().Warn("ratelimit: SetPolicies left out a policy that a middleware uses, so it keeps its last limit; "+

@@ -61,7 +61,8 @@ func (l *PolicyLimiter) Ping(ctx context.Context) error { return l.backend.ping(
 
 // Flush gives back the tokens that this process holds in leases, and waits until the [Backlog]
 // has reached the shared store. Call it before the process exits, once it has stopped serving.
-// If ctx ends first, it returns ctx's error. With a [MemoryStore] it does nothing.
+// If ctx ends first, it returns ctx's error, and if some tokens were dropped, [ErrUnavailable].
+// With a [MemoryStore] it does nothing.
 func (l *PolicyLimiter) Flush(ctx context.Context) error { return l.backend.flush(ctx) }
 
 // A Status is the condition of a limiter and its store, as this process sees it.

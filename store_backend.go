@@ -199,7 +199,12 @@ func (b *backend) peekOrGuess(ctx context.Context, ops []driver.Op, ids []memory
 }
 
 // guess reads some states as this process last saw them.
-func (b *backend) guess(ops []driver.Op, ids []memory.ID) { b.memory.Do(driver.Peek, ops, ids) }
+func (b *backend) guess(ops []driver.Op, ids []memory.ID) {
+	b.memory.Do(driver.Peek, ops, ids)
+	if b.shared != nil {
+		b.shared.DiscountLeases(ops, ids)
+	}
+}
 
 // adjust corrects charges, of which some may have been made without the store. It goes ahead when ctx
 // has ended.
@@ -250,7 +255,7 @@ func (b *backend) flush(ctx context.Context) error {
 	if b.shared == nil {
 		return nil
 	}
-	return b.shared.Flush(ctx)
+	return unavailable(ctx, b.shared.Flush(ctx))
 }
 
 func (b *backend) status() Status {

@@ -387,3 +387,40 @@ func TestARequestWaitsForALeaseThatIsOnItsWayBack(t *testing.T) {
 		p.recover(t)
 	})
 }
+
+func TestACallerNeedNotWaitForALeaseToGoBack(t *testing.T) {
+	for name, call := range map[string]func(context.Context, *ratelimit.PolicyLimiter) error{
+		"Flush": func(ctx context.Context, l *ratelimit.PolicyLimiter) error { return l.Flush(ctx) },
+		"Reset": func(ctx context.Context, l *ratelimit.PolicyLimiter) error { return l.Reset(ctx, Check{}) },
+		"Allow": func(ctx context.Context, l *ratelimit.PolicyLimiter) error {
+			_, err := l.Allow(ctx, Check{Plan: "plain"})
+			return err
+		},
+	} {
+		inBubble(t, name, func(t *testing.T) {
+			p := newPair(t, "default = 1000/month leased; default.plain = 500/month")
+			warmUp(t, p.replica, Check{})
+			p.wire.set(stalled)
+			ctx, cancel := context.WithTimeout(t.Context(), 10*time.Millisecond)
+			defer cancel()
+			start := time.Now()
+			isError(t, call(ctx, p.replica), context.DeadlineExceeded)
+			equal(t, "it took", time.Since(start), 10*time.Millisecond)
+
+			p.recover(t)
+			spent := warmUp(t, p.replica, Check{})
+			equal(t, "leases are taken again", usageOf(t, p.other, Check{}).Used > 100+spent, true)
+			time.Sleep(time.Second)
+		})
+	}
+}
+
+func TestFlushSaysIfTokensWereLost(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		p := newPair(t, "default = 1000/month leased")
+		warmUp(t, p.replica, Check{})
+		p.wire.set(requestsLost)
+		isError(t, p.replica.Flush(t.Context()), ratelimit.ErrUnavailable)
+		p.recover(t)
+	})
+}

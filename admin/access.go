@@ -30,7 +30,7 @@ func (h *handler) admit(w http.ResponseWriter, r *http.Request) bool {
 
 // isDirectAndNearby is the default. A proxy is nearby too, and would let everyone in.
 func isDirectAndNearby(r *http.Request) bool {
-	// nginx with a bare proxy_pass adds no header, but it speaks HTTP/1.0, as no browser does.
+	// nginx with a bare proxy_pass adds no header. Before 1.29.7 it speaks HTTP/1.0, as no browser does.
 	if resolverOf(r).IsForwarded(r.Header) || !r.ProtoAtLeast(1, 1) || mayBeAnotherSite(r) {
 		return false
 	}

@@ -7,6 +7,7 @@ import (
 	"strings"
 
 	"github.com/ratelimit/ratelimit"
+	"github.com/ratelimit/ratelimit/internal/bridge"
 	"github.com/ratelimit/ratelimit/internal/clientip"
 )
 
@@ -28,7 +29,7 @@ func (h *handler) subjectOf(r *http.Request, f form) (*subject, error) {
 			return nil, err
 		}
 		// Such a limit, as that of MaxInFlight, can't be asked about. The key's others can.
-		if _, isOther := h.limiter.OtherLimits()[check.Policy]; isOther {
+		if _, isOther := bridge.OtherLimits(h.limiter)[check.Policy]; isOther {
 			return &subject{key: check.Key}, nil
 		}
 		return &subject{key: check.Key, listed: &check}, nil

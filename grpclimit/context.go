@@ -58,11 +58,12 @@ type handlerContext struct {
 
 // Err tells a deadline from a hang-up again.
 func (c *handlerContext) Err() error {
-	err := c.Context.Err()
-	if err == nil {
+	select {
+	case <-c.Done():
+		return cmp.Or(c.call.ctx.Err(), c.Context.Err())
+	default:
 		return nil
 	}
-	return cmp.Or(c.call.ctx.Err(), err)
 }
 
 // Value empties the outbox when the handler looks up its transport stream, which is the only

@@ -69,9 +69,9 @@ func (c *Counter) Add(e *ratelimit.Event) {
 	}
 }
 
-// Counts returns the counts so far of each policy that is in force, and of the limiter's
-// [ratelimit.PolicyLimiter.OtherLimits], by name. One that has had no events is listed with zeros, and
-// one that has been removed is forgotten. The names are safe to use as labels, since clients can't add to them.
+// Counts returns the counts so far of each policy that is in use, by its name, and of "in-flight" if
+// [ratelimit.MaxInFlight] reports to the limiter. One that has had no events is listed with zeros, and one
+// that has been removed is forgotten. The names are safe to use as labels, since clients can't add to them.
 func (c *Counter) Counts() map[string]Counts {
 	names := c.policies.Prune().Names()
 	counts := make(map[string]Counts, len(names))

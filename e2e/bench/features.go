@@ -243,7 +243,7 @@ func (f *features) addExtras() {
 	f.addBuilt("MaxInFlight with a queue, with nobody waiting", func(*ratelimit.PolicyLimiter) middleware {
 		return ratelimit.MaxInFlight(2, queue)
 	})
-	f.addBuilt("WithLogger, and a key function", func(*ratelimit.PolicyLimiter) middleware {
+	f.addBuilt("WithLogger, and a user key", func(*ratelimit.PolicyLimiter) middleware {
 		limiter := newLimiter(ratelimit.WithLogger(slog.Default()))
 		return ratelimit.Middleware(limiter, ratelimit.WithKeyFunc(ratelimit.IPKeyFunc))
 	})

@@ -186,20 +186,26 @@ func (t *Table) Suspend(id memory.ID) (resume func()) {
 	}
 }
 
-// Holding returns the scale on which a state was last leased, if the store counts tokens of it
-// that no request has had.
-func (t *Table) Holding(id memory.ID) (scale meter.Scale, holds bool) {
+// A Holding is what a table has of one state.
+type Holding struct {
+	Scale     meter.Scale // of the latest op that asked for a lease
+	Unused    int64       // tokens that the store counts, and that no request has had
+	Returning bool        // more such tokens are on their way back
+}
+
+// Holding returns the zero Holding for a state that the table doesn't know.
+func (t *Table) Holding(id memory.ID) Holding {
 	if !t.inUse.Load() {
-		return meter.Scale{}, false
+		return Holding{}
 	}
 	s := t.shardOf(id)
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	a := s.accounts[id]
 	if a == nil {
-		return meter.Scale{}, false
+		return Holding{}
 	}
-	return a.scale, a.held() > 0 || a.isBeingSwept()
+	return Holding{Scale: a.scale, Unused: a.held(), Returning: a.isBeingSwept()}
 }
 
 // States returns the states on which the table may hold tokens.

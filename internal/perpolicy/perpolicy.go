@@ -9,6 +9,7 @@ import (
 	"sync/atomic"
 
 	"github.com/ratelimit/ratelimit"
+	"github.com/ratelimit/ratelimit/internal/bridge"
 )
 
 // A Map holds a T for each of a limiter's policies. It is meant to be indexed by an
@@ -83,7 +84,7 @@ func (l Limits) has(name string) bool {
 
 // Prune forgets the values of policies that the limiter no longer has, and returns the rest.
 func (m *Map[T]) Prune() Limits {
-	limits := Limits{inForce: m.limiter.Policies(), others: m.limiter.OtherLimits()}
+	limits := Limits{inForce: m.limiter.Policies(), others: bridge.OtherLimits(m.limiter)}
 	for name := range m.values.Range {
 		if !limits.has(name.(string)) {
 			m.values.Delete(name)

@@ -13,49 +13,60 @@ import (
 // longestBody is also the most that net/http reads of a body that a handler has ignored.
 const longestBody = 256 << 10
 
-// A Body is a request's body that is being read into memory. Reading it gives the same bytes and
-// error as the original would.
-type Body struct {
+// A Reading is a request's body that is being read into memory.
+type Reading struct {
 	original io.ReadCloser
 	done     chan struct{} // closed once the fields below are set
+
 	ahead    bytes.Buffer
 	err      error // that ended the reading ahead, unless that was the end of the body
+	panicked any
 }
 
-// Start begins to read r's body, and returns what must take its place. It returns nil if there is
-// no need, if the body may be long, or if the client waits to be told to send it.
-func Start(r *http.Request) *Body {
+// Start begins to read r's body. It returns nil if there is no need, if the body may be long, or
+// if the client waits to be told to send it.
+//
+// Until Finish has returned, nothing may use the body or the ResponseWriter. The body of
+// http.MaxBytesReader, for one, sets a header.
+func Start(r *http.Request) *Reading {
 	isShort := 0 < r.ContentLength && r.ContentLength <= longestBody
 	if r.ProtoMajor != 1 || r.Body == nil || !isShort || r.Header.Get("Expect") != "" {
 		return nil
 	}
-	b := &Body{original: r.Body, done: make(chan struct{})}
-	// A slow client must not hold up those behind it in line.
-	go func() {
-		defer close(b.done)
-		// An outer layer may have put in a body that is longer than the header says.
-		_, b.err = b.ahead.ReadFrom(io.LimitReader(b.original, longestBody))
-	}()
-	return b
+	reading := &Reading{original: r.Body, done: make(chan struct{})}
+	go reading.run() // A slow client must not hold up those behind it in line.
+	return reading
 }
 
-// Wait blocks until the reading ahead has ended. A handler must not return before that.
-func (b *Body) Wait() { <-b.done }
+func (r *Reading) run() {
+	defer close(r.done)
+	// net/http recovers only on the request's own goroutine.
+	defer func() { r.panicked = recover() }()
+	// An outer layer may have put in a body that is longer than the header says.
+	_, r.err = r.ahead.ReadFrom(io.LimitReader(r.original, longestBody))
+}
 
-func (b *Body) Read(p []byte) (int, error) {
-	b.Wait()
+// Finish waits for the reading to end. It returns a body that gives the same bytes and error as the
+// original would have.
+func (r *Reading) Finish() io.ReadCloser {
+	<-r.done
+	if r.panicked != nil {
+		panic(r.panicked)
+	}
+	return replay{r}
+}
+
+type replay struct{ *Reading }
+
+func (r replay) Read(p []byte) (int, error) {
 	switch {
-	case b.ahead.Len() > 0:
-		return b.ahead.Read(p)
-	case b.err != nil:
-		return 0, b.err
+	case r.ahead.Len() > 0:
+		return r.ahead.Read(p)
+	case r.err != nil:
+		return 0, r.err
 	default:
-		return b.original.Read(p)
+		return r.original.Read(p)
 	}
 }
 
-// Close implements io.Closer.
-func (b *Body) Close() error {
-	b.Wait()
-	return b.original.Close()
-}
+func (r replay) Close() error { return r.original.Close() }

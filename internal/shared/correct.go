@@ -17,7 +17,9 @@ const usualCorrections = 2
 // What the store can't take now is written back later. So the error is only for a
 // correction that may have been lost on its way.
 func (s *Store) Correct(ctx context.Context, ops []driver.Op, ids []memory.ID, charges []*journal.Charge) error {
-	s.recallLeasesIf(chargesAnotherRule, ops, ids)
+	if err := s.recallLeases(ctx, s.leasesInTheWay(chargesAnotherRule, ops, ids)); err != nil {
+		return err
+	}
 	directOps := make([]driver.Op, 0, usualCorrections)
 	directIDs := make([]memory.ID, 0, usualCorrections)
 	for i, id := range ids {

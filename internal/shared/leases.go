@@ -3,13 +3,11 @@ package shared
 import (
 	"cmp"
 	"context"
-	"sync"
 
 	"github.com/ratelimit/ratelimit/driver"
 	"github.com/ratelimit/ratelimit/internal/journal"
 	"github.com/ratelimit/ratelimit/internal/lease"
 	"github.com/ratelimit/ratelimit/internal/memory"
-	"github.com/ratelimit/ratelimit/internal/meter"
 	"github.com/ratelimit/ratelimit/internal/outcome"
 )
 
@@ -45,51 +43,16 @@ func (s *Store) PutBack(claims []lease.Claim, ops []driver.Op, ids []memory.ID) 
 	}
 }
 
-// suspendLeases gives back the leases of some states, and takes none until resume is called.
-func (s *Store) suspendLeases(ids []memory.ID) (resume func()) {
-	resumes := make([]func(), len(ids))
-	var wg sync.WaitGroup
+// DiscountLeases takes this process's unused tokens out of the usage that the mirror gave some ops.
+func (s *Store) DiscountLeases(ops []driver.Op, ids []memory.ID) {
 	for i, id := range ids {
-		wg.Go(func() { resumes[i] = s.leases.Suspend(id) })
-	}
-	wg.Wait()
-	return func() {
-		for _, resume := range resumes {
-			resume()
+		op := &ops[i]
+		unused := s.leases.Holding(id).Unused
+		if unused > 0 && !op.Rule.Uncounted {
+			op.Used = max(0, op.Used-unused)
+			op.Fits = op.Cost <= outcome.Remaining(op)
 		}
 	}
-}
-
-// recallLeases gives back the leases of some states.
-func (s *Store) recallLeases(ids []memory.ID) {
-	resume := s.suspendLeases(ids)
-	resume()
-}
-
-// A conflict reports whether tokens that are held on a scale are in an op's way.
-type conflict func(op driver.Op, heldOn meter.Scale) bool
-
-// chargesAnotherRule is the conflict of an op that would take unused tokens for spent ones.
-func chargesAnotherRule(op driver.Op, heldOn meter.Scale) bool {
-	return op.Cost > 0 && (!op.Rule.Leased || outcome.ScaleOf(op.Rule) != heldOn)
-}
-
-func doesNotFit(op driver.Op, _ meter.Scale) bool { return !op.Fits && !op.Rule.Uncounted }
-
-// recallLeasesIf gives back the leases that are in the way of some ops, and reports whether
-// there were any.
-func (s *Store) recallLeasesIf(conflicts conflict, ops []driver.Op, ids []memory.ID) bool {
-	var inTheWay []memory.ID
-	for i, id := range ids {
-		if scale, holds := s.leases.Holding(id); holds && conflicts(ops[i], scale) {
-			inTheWay = append(inTheWay, id)
-		}
-	}
-	if inTheWay == nil {
-		return false
-	}
-	s.recallLeases(inTheWay)
-	return true
 }
 
 // A leaseStore is a Store as its leases see it.

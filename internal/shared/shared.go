@@ -6,6 +6,7 @@ package shared
 import (
 	"cmp"
 	"context"
+	"fmt"
 	"log/slog"
 	"time"
 
@@ -65,12 +66,19 @@ func (s *Store) Outage() error { return s.breakers.AnyOutage() }
 // were given up.
 func (s *Store) Backlog() (keys int, tokens int64, dropped uint64) { return s.journal.Backlog() }
 
-// Flush gives back all leases, and waits until there is no backlog.
+// Flush gives back all leases, and waits until there is no backlog. It fails if any of that was dropped.
 func (s *Store) Flush(ctx context.Context) error {
 	const pollInterval = 10 * time.Millisecond
-	s.recallLeases(s.leases.States())
+	_, _, droppedBefore := s.Backlog()
+	if err := s.recallLeases(ctx, s.leases.States()); err != nil {
+		return err
+	}
 	for {
-		if keys, _, _ := s.Backlog(); keys == 0 {
+		keys, _, dropped := s.Backlog()
+		if keys == 0 && dropped > droppedBefore {
+			return fmt.Errorf("%d tokens may not have reached the store", dropped-droppedBefore)
+		}
+		if keys == 0 {
 			return nil
 		}
 		select {
@@ -93,15 +101,23 @@ func (s *Store) Peek(ctx context.Context, ops []driver.Op, ids []memory.ID) erro
 		return err
 	}
 	// A Take would have this process's own tokens to draw on.
-	if s.recallLeasesIf(doesNotFit, ops, ids) {
-		return s.ask(ctx, driver.Peek, ops, ids)
+	inTheWay := s.leasesInTheWay(doesNotFit, ops, ids)
+	if len(inTheWay) == 0 {
+		return nil
 	}
-	return nil
+	if err := s.recallLeases(ctx, inTheWay); err != nil {
+		return err
+	}
+	return s.ask(ctx, driver.Peek, ops, ids)
 }
 
 // Reset forgets some states in this process, and in the store if that can be reached.
 func (s *Store) Reset(ctx context.Context, ops []driver.Op, ids []memory.ID) error {
-	defer s.suspendLeases(ids)()
+	resume, err := s.suspendLeases(ctx, ids)
+	if err != nil {
+		return err
+	}
+	defer resume()
 	if err := s.journal.Reset(ctx, ops, ids); err != nil {
 		return err
 	}

@@ -17,7 +17,9 @@ var errAwaitingReplies = fmt.Errorf("%w: earlier calls on this key still await t
 // Take has the store decide a call. If it can't, the caller must call one of the Failure's
 // methods. Unless latency is nil, it is set to the time that the store took, if it was asked.
 func (s *Store) Take(ctx context.Context, ops []driver.Op, ids []memory.ID, latency *time.Duration) *Failure {
-	s.recallLeasesIf(chargesAnotherRule, ops, ids)
+	if err := s.recallLeases(ctx, s.leasesInTheWay(chargesAnotherRule, ops, ids)); err != nil {
+		return s.unsent(err)
+	}
 	return s.take(ctx, ops, ids, latency)
 }
 

@@ -38,11 +38,15 @@ type member struct {
 	departuresBefore int
 }
 
-func (ls *Lines) joinGroup(costs Costs) member {
-	var id groupID
+func groupIDOf(costs Costs) (id groupID) {
 	for limit := range costs {
 		id += groupID(maphash.Comparable(limitSeed, limit))
 	}
+	return id
+}
+
+func (ls *Lines) joinGroup(costs Costs) member {
+	id := groupIDOf(costs)
 	g := ls.groups[id]
 	if g == nil {
 		g = &group{id: id, owed: Costs{}, asking: Costs{}}

@@ -34,7 +34,7 @@ type Need struct {
 func (ls *Lines) Join(need Need, maxWaiters int) (*Waiter, Crowd) {
 	ls.mu.Lock()
 	defer ls.mu.Unlock()
-	crowd := ls.crowdAt(need.Costs)
+	crowd := ls.approach(need.Costs)
 	if crowd.Waiters >= maxWaiters {
 		return nil, crowd
 	}

@@ -61,17 +61,17 @@ func (ls *Lines) HasLineFor(state memory.ID) bool {
 type Crowd struct {
 	Longest Limit // that has the longest line
 	Waiters int   // in that line
-	Owed    Costs // what each line has yet to spend
+	Owed    Costs // what those who go first have yet to spend
 }
 
-// CrowdAt returns who is waiting for any of these limits.
-func (ls *Lines) CrowdAt(costs Costs) Crowd {
+// Approach notes that a caller has come for these limits, and returns who is waiting for them.
+func (ls *Lines) Approach(costs Costs) Crowd {
 	ls.mu.Lock()
 	defer ls.mu.Unlock()
-	return ls.crowdAt(costs)
+	return ls.approach(costs)
 }
 
-func (ls *Lines) crowdAt(costs Costs) (crowd Crowd) {
+func (ls *Lines) approach(costs Costs) (crowd Crowd) {
 	for limit := range costs {
 		line := ls.lineOf(limit)
 		if line == nil {
@@ -85,6 +85,13 @@ func (ls *Lines) crowdAt(costs Costs) (crowd Crowd) {
 		if line.Len() > crowd.Waiters {
 			crowd.Longest = limit
 			crowd.Waiters = line.Len()
+		}
+	}
+
+	// Those with the same limits need all of them, whichever line they stand in.
+	if g := ls.groups[groupIDOf(costs)]; g != nil && crowd.Waiters > 0 {
+		for limit := range costs {
+			crowd.Owed[limit] = max(crowd.Owed[limit], g.owed[limit]-g.asking[limit])
 		}
 	}
 	return crowd

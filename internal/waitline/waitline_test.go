@@ -46,7 +46,7 @@ func TestHowManyAWaveLetsThrough(t *testing.T) {
 	} {
 		ls, waiters := lineUp(c.waiters, c.costs, c.seenOnComing)
 		if c.someoneComes {
-			ls.CrowdAt(c.costs)
+			ls.Approach(c.costs)
 		}
 		waiters[0].LetThrough(Costs{tenant: 10})
 		waiters[0].Leave()
@@ -75,7 +75,7 @@ func TestACrowdHasTheLongestLineAndWhatIsNotYetAskedFor(t *testing.T) {
 	ls, _ := lineUp(3, Costs{tenant: 5}, nil)
 	ls.Join(Need{Costs: Costs{user: 2}, HeldBy: user}, math.MaxInt)
 
-	crowd := ls.CrowdAt(Costs{tenant: 1, user: 1})
+	crowd := ls.Approach(Costs{tenant: 1, user: 1})
 	if crowd.Longest != tenant || crowd.Waiters != 3 || crowd.Owed[tenant] != 10 || crowd.Owed[user] != 2 {
 		t.Errorf("got %+v, want the tenant's three, who owe 10 beside the first's, and 2 owed by the user's", crowd)
 	}

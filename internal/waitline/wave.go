@@ -37,7 +37,11 @@ func (ls *Lines) startWave(limit Limit, remaining Costs) {
 		return
 	}
 	var wave []*place
-	for line.Len() > 0 && line.first().spendFrom(remaining) {
+	for line.Len() > 0 {
+		fits := line.first().spendFrom(remaining)
+		if !fits {
+			break
+		}
 		wave = append(wave, heap.Pop(line).(*place))
 	}
 	coversAll := line.Len() == 0
