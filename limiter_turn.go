@@ -38,7 +38,7 @@ func (t *turn) heedDeadline(ctx context.Context) {
 	}
 }
 
-// errNoTurn means that the line is full, or moves too slowly.
+// errNoTurn means that the line is full or moves too slowly, or that the request can't wait.
 var errNoTurn = errors.New("no turn")
 
 // take charges the checks once it is their turn, and fills in the decision. That is a refusal
@@ -140,8 +140,16 @@ func (t *turn) waitInLine(ctx context.Context, checks []Check, held *call) error
 		return errNoTurn
 	}
 
+	if t.queued != nil {
+		var end func()
+		ctx, end = t.queued.beginWaiting(ctx)
+		defer end()
+	}
 	for {
 		final, err := t.takeOneRound(ctx, checks, waiter)
+		if err != nil && errors.Is(context.Cause(ctx), errNoTurn) {
+			return errNoTurn
+		}
 		if final || err != nil {
 			return err
 		}
@@ -155,13 +163,13 @@ func (t *turn) takeOneRound(ctx context.Context, checks []Check, waiter *waitlin
 		return true, err
 	}
 	if !waiter.TakeTurn(c.enforcedCosts()) {
-		t.beginWaiting()
+		t.startClock()
 		return false, t.awaitTurn(ctx, waiter)
 	}
 
 	final, err = t.try(ctx, checks, &c)
 	if !final {
-		t.beginWaiting()
+		t.startClock()
 		return false, waiter.Sleep(ctx, c.refusal(t.decision.RetryAfter))
 	}
 	if t.decision.Allowed && !t.limiter.backend.isInfallible() {
@@ -170,13 +178,9 @@ func (t *turn) takeOneRound(ctx context.Context, checks []Check, waiter *waitlin
 	return true, err
 }
 
-func (t *turn) beginWaiting() {
-	if !t.waiting.IsZero() {
-		return
-	}
-	t.waiting = time.Now()
-	if t.queued != nil {
-		t.queued.watchForHangUp()
+func (t *turn) startClock() {
+	if t.waiting.IsZero() {
+		t.waiting = time.Now()
 	}
 }
 

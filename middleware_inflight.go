@@ -71,7 +71,7 @@ func (g *gate) serve(w http.ResponseWriter, r *http.Request, next http.Handler) 
 	var queued *queuedRequest
 	if slot == nil && g.queue != nil {
 		queued = g.queue.receive(r)
-		patience := inflight.Patience{MaxWaiters: queued.maxWaiters, Until: queued.latest, OnWait: queued.watchForHangUp}
+		patience := inflight.Patience{MaxWaiters: queued.maxWaiters, Until: queued.latest, BeginWaiting: queued.beginWaiting}
 		slot, waited = g.slots.Await(r.Context(), key, patience)
 	}
 	if slot != nil {

@@ -13,13 +13,13 @@ import (
 // being refused. It is for [Middleware], whose limiter must be a [PolicyLimiter] or wrap one, and
 // for [MaxInFlight].
 //
-// The requests of a key are served in the order they came to this process. One that finds the queue
-// full, or whose tokens can't come within maxWait or its context's deadline, gets the usual refusal at
-// once. One that is still waiting after maxWait gets it then. One whose client hangs up leaves the
-// queue, and has spent nothing.
+// The requests of a key are served in the order they came to this process; on a shared store, those
+// whose tokens are there together may start together. One that finds the queue full, or whose tokens
+// can't come within maxWait or its context's deadline, gets the usual refusal at once. One that is still
+// waiting after maxWait gets it then. One whose client hangs up leaves the queue, and has spent nothing.
 //
-// Over HTTP/1, a hang-up shows only once the request's body has been read. So the body of a waiting
-// request is read into memory, if it has a Content-Length of up to 256 kB and no Expect header.
+// A waiting request's body is read into memory, up to 1 MB. Over HTTP/1, a hang-up goes unnoticed if the
+// body is longer or chunked. Over HTTP/2, a longer body would stall its connection, so it is refused.
 func WithQueue(n int, maxWait time.Duration) Option {
 	return option("WithQueue", forAnyLimit, func(c *config) {
 		c.require(n >= 1, "WithQueue: %d requests may wait; pass at least 1, or leave the option out", n)
@@ -49,9 +49,19 @@ func (q *queue) receive(r *http.Request) *queuedRequest {
 	return &queuedRequest{queue: q, request: r, latest: time.Now().Add(q.maxWait)}
 }
 
-// watchForHangUp is called when the request begins to wait.
-func (q *queuedRequest) watchForHangUp() {
+// beginWaiting returns the context to wait with. That also ends, with errNoTurn as its cause, if the
+// request's body is too long to wait. Call end afterwards.
+func (q *queuedRequest) beginWaiting(ctx context.Context) (_ context.Context, end func()) {
 	q.watching.Do(func() { q.reading = readahead.Start(q.request) })
+	if q.reading == nil {
+		return ctx, func() {}
+	}
+	ctx, cancel := context.WithCancelCause(ctx)
+	stop := context.AfterFunc(q.reading.Blocking, func() { cancel(errNoTurn) })
+	return ctx, func() {
+		stop()
+		cancel(nil)
+	}
 }
 
 // leave ends the request's time in the queue. It must come before any answer.

@@ -214,6 +214,19 @@ func TestHandlerSeesItsDeadlineAsOne(t *testing.T) {
 	})
 }
 
+func TestAHandlersContextHasNoErrorUntilItIsDone(t *testing.T) {
+	intercept := grpclimit.UnaryServerInterceptor(ratelimit.Middleware(ratelimit.InMemory(ratelimit.PerHour(1))))
+	var kept context.Context
+	givesUpEarly := func(ctx context.Context, _ any) (any, error) {
+		kept = ctx
+		return nil, context.DeadlineExceeded
+	}
+	_, _ = intercept(serverContext(t, typicalMetadata()), nil, &grpc.UnaryServerInfo{FullMethod: "/a.B/C"}, givesUpEarly)
+	if err := kept.Err(); err != nil {
+		t.Errorf("got %v from a context that is still live", err)
+	}
+}
+
 func TestHandlerSettlesItsReservation(t *testing.T) {
 	eachKind(t, func(t *testing.T, k kind) {
 		settle := func(ctx context.Context) error { return ratelimit.ReservationFrom(ctx).Settle(ctx, "default", 4) }

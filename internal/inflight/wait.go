@@ -11,7 +11,8 @@ import (
 type Patience struct {
 	MaxWaiters int       // it doesn't join a line that is this long
 	Until      time.Time // it waits no longer
-	OnWait     func()    // is called when it begins to wait
+	// BeginWaiting returns the context to wait with, and a function to call afterwards.
+	BeginWaiting func(context.Context) (context.Context, func())
 }
 
 // Await is for a request that Take has turned down. It returns a slot once the key's earlier waiters
@@ -26,7 +27,8 @@ func (c *Counter) Await(ctx context.Context, key string, patience Patience) (*Sl
 	defer waiter.Leave()
 	ctx, cancel := context.WithDeadline(ctx, patience.Until)
 	defer cancel()
-	patience.OnWait()
+	ctx, end := patience.BeginWaiting(ctx)
+	defer end()
 	start := time.Now()
 
 	// The first try comes before any sleep, since a slot that was freed before Join woke nobody.

@@ -7,12 +7,12 @@ import (
 	"testing"
 )
 
-func TestSomeBodiesAreLeftAlone(t *testing.T) {
+func TestSomeHTTP1BodiesAreLeftAlone(t *testing.T) {
 	for name, change := range map[string]func(*http.Request){
 		"long":         func(r *http.Request) { r.ContentLength = longestBody + 1 },
 		"chunked":      func(r *http.Request) { r.ContentLength = -1 },
 		"not sent yet": func(r *http.Request) { r.Header.Set("Expect", "100-continue") },
-		"HTTP/2":       func(r *http.Request) { r.ProtoMajor = 2 },
+		"an upgrade":   func(r *http.Request) { r.Header.Set("Upgrade", "tcp") },
 	} {
 		r := httptest.NewRequest(http.MethodPost, "/", strings.NewReader("hello"))
 		change(r)
