@@ -71,8 +71,7 @@ func (g *gate) serve(w http.ResponseWriter, r *http.Request, next http.Handler) 
 	var queued *queuedRequest
 	if slot == nil && g.queue != nil {
 		queued = g.queue.receive(r)
-		patience := inflight.Patience{MaxWaiters: queued.maxWaiters, Until: queued.latest, BeginWaiting: queued.beginWaiting}
-		slot, waited = g.slots.Await(r.Context(), key, patience)
+		slot, waited = g.awaitSlot(r.Context(), key, queued)
 	}
 	if slot != nil {
 		defer slot.Release()
@@ -91,6 +90,24 @@ func (g *gate) serve(w http.ResponseWriter, r *http.Request, next http.Handler) 
 		g.report(r.Context(), key, Refused, waited)
 		g.refuse(w, r, &Decision{Policy: inFlightPolicy, Limit: g.limit, RetryAfter: time.Second}, 0)
 	}
+}
+
+// awaitSlot returns a slot, or nil if the request can't have one in time, and how long it waited.
+func (g *gate) awaitSlot(ctx context.Context, key string, queued *queuedRequest) (*inflight.Slot, time.Duration) {
+	start := time.Now()
+	patience := inflight.Patience{MaxWaiters: queued.maxWaiters, Until: queued.latest, BeginWaiting: queued.beginWaiting}
+	slot, joined := g.slots.Await(ctx, key, patience)
+	if !joined {
+		return nil, 0
+	}
+
+	// The handler can't start before the body has come, and a client could hold that back for ever.
+	if slot != nil && queued.bodyIsStillComing() {
+		slot.Release()
+		queued.leave()
+		slot, _ = g.slots.Await(ctx, key, patience)
+	}
+	return slot, time.Since(start)
 }
 
 func (g *gate) report(ctx context.Context, key string, result Result, waited time.Duration) {

@@ -64,6 +64,8 @@ func (q *queuedRequest) beginWaiting(ctx context.Context) (_ context.Context, en
 	}
 }
 
+func (q *queuedRequest) bodyIsStillComing() bool { return q.reading != nil && q.reading.WouldWait() }
+
 // leave ends the request's time in the queue. It must come before any answer.
 func (q *queuedRequest) leave() {
 	q.watching.Do(func() {}) // A Limiter of the user's own may have left a call running.

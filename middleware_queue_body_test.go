@@ -68,6 +68,21 @@ func TestASlowBodyHoldsNobodyUpAndIsNotReadWhileTheHandlerRuns(t *testing.T) {
 	})
 }
 
+func TestASlowBodyKeepsNoSlotFromOthers(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		h := ratelimit.MaxInFlight(1, ratelimit.WithQueue(2, time.Minute))(takes(time.Second))
+		body, upload := io.Pipe()
+		slow := request(alice)
+		slow.Body = body
+		slow.ContentLength = 5
+		answers := []func() string{send(h, request(alice)), send(h, slow), send(h, request(alice))}
+
+		time.Sleep(10 * time.Second)
+		noError(t, upload.Close())
+		equal(t, "answers", listAnswers(answers...), "1s 200, 11s 200, 2s 200")
+	})
+}
+
 type panickingReader struct{}
 
 func (panickingReader) Read([]byte) (int, error) { panic("boom") }

@@ -16,30 +16,29 @@ type Patience struct {
 }
 
 // Await is for a request that Take has turned down. It returns a slot once the key's earlier waiters
-// have theirs, and how long that took. The slot is nil if the request's patience runs out, or ctx ends.
-func (c *Counter) Await(ctx context.Context, key string, patience Patience) (*Slot, time.Duration) {
+// have theirs, or nil if the request's patience runs out or ctx ends. It hasn't joined a line that was full.
+func (c *Counter) Await(ctx context.Context, key string, patience Patience) (_ *Slot, joined bool) {
 	limit := waitline.Limit{State: c.idOf(key)}
 	costs := waitline.Costs{limit: 1}
 	waiter, _ := c.lines.Join(waitline.Need{Costs: costs, HeldBy: limit}, patience.MaxWaiters)
 	if waiter == nil {
-		return nil, 0
+		return nil, false
 	}
 	defer waiter.Leave()
 	ctx, cancel := context.WithDeadline(ctx, patience.Until)
 	defer cancel()
 	ctx, end := patience.BeginWaiting(ctx)
 	defer end()
-	start := time.Now()
 
 	// The first try comes before any sleep, since a slot that was freed before Join woke nobody.
 	for {
 		if waiter.TakeTurn(costs) {
 			if slot := c.take(limit.State); slot != nil {
-				return slot, time.Since(start)
+				return slot, true
 			}
 		}
 		if err := waiter.AwaitTurn(ctx); err != nil {
-			return nil, time.Since(start)
+			return nil, true
 		}
 	}
 }

@@ -104,6 +104,16 @@ func (r *Reading) keep(chunk []byte) {
 	r.ahead.Write(chunk)
 }
 
+// WouldWait reports whether Finish would have to wait for the client.
+func (r *Reading) WouldWait() bool {
+	select {
+	case <-r.done:
+		return false
+	default:
+		return !r.isStream
+	}
+}
+
 // Finish returns a body that gives the same bytes and error as the original would have. It first
 // waits for the whole of a body whose length is known.
 func (r *Reading) Finish() io.ReadCloser {
