@@ -243,10 +243,11 @@ func (f *features) addExtras() {
 	f.addBuilt("MaxInFlight with a queue, with nobody waiting", func(*ratelimit.PolicyLimiter) middleware {
 		return ratelimit.MaxInFlight(2, queue)
 	})
-	f.addBuilt("WithLogger, and a user key", func(*ratelimit.PolicyLimiter) middleware {
+	logging := func(*ratelimit.PolicyLimiter) middleware {
 		limiter := newLimiter(ratelimit.WithLogger(slog.Default()))
-		return ratelimit.Middleware(limiter, ratelimit.WithKeyFunc(ratelimit.IPKeyFunc))
-	})
+		return ratelimit.Middleware(limiter, ratelimit.WithKeyFunc(ratelimit.UserIDKeyFunc(userKey{})))
+	}
+	f.rows = append(f.rows, featureRow("WithLogger, and a user key", signedInRequests(32), logging, plainHTTPRate(f.plain, million)))
 	f.addBuilt("A wrapped limiter", func(l *ratelimit.PolicyLimiter) middleware {
 		return ratelimit.Middleware(wrappedLimiter{Limiter: l})
 	})
