@@ -179,7 +179,7 @@ func TestARequestWhoseTurnNeverComesIsRefusedAfterMaxWait(t *testing.T) {
 	})
 }
 
-func byUserAndTenant(r *http.Request) []Check {
+func byUserAndTenant(*http.Request) []Check {
 	return []Check{{Policy: "user"}, {Policy: "tenant", Key: "acme"}}
 }
 
