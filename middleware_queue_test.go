@@ -71,6 +71,7 @@ func TestAQueueServesInOrderAndRefusesAtOnce(t *testing.T) {
 		{name: "late", policy: "1/s", length: 9, maxWait: 3 * time.Second, want: "0s 200, 1s 200, 2s 200, 3s 200, 0s 429 4"},
 		{name: "late alone", policy: "1/hour", length: 9, maxWait: time.Minute, want: "0s 200" + strings.Repeat(", 0s 429 3600", 4)},
 		{name: "a window", policy: "2/s fixed", length: 9, maxWait: time.Second, want: "0s 200, 0s 200, 1s 200, 1s 200, 0s 429 2"},
+		{name: "sliding", policy: "2/2s sliding", length: 9, maxWait: 3 * time.Second, want: "0s 200, 0s 200, 2.5s 200, 0s 429 4, 0s 429 4"},
 		{name: "a lockout", policy: "1/s lockout 1h", length: 9, maxWait: time.Minute, want: "0s 200" + strings.Repeat(", 0s 429 3600", 4)},
 		{name: "a denial", policy: "deny", length: 9, maxWait: time.Minute, want: "0s 429" + strings.Repeat(", 0s 429", 4)},
 		{name: "a dry run", policy: "1/s dry-run", length: 1, maxWait: time.Minute, want: "0s 200" + strings.Repeat(", 0s 200", 4)},

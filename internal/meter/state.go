@@ -150,7 +150,7 @@ func (s *State) LastFitsAt(scale Scale, total int64) int64 {
 	if s.algorithm() == Bucket || s.spent()+total <= scale.Limit {
 		return s.FitsAt(scale, total)
 	}
-	return s.startOfLastWindow(total, scale.Limit)
+	return s.lastFitsInLaterWindow(total, scale.Limit)
 }
 
 // WindowLeft returns the time until the current window ends, or until a bucket is full.

@@ -32,9 +32,9 @@ func (s *State) windowEnd(now int64) int64 {
 	}
 }
 
-// startOfLastWindow returns the start of the window in which the last token of total
-// fits. The current window must be too small for all of it.
-func (s *State) startOfLastWindow(total, limit int64) int64 {
+// lastFitsInLaterWindow returns a time before which the last token of total can't fit. The current
+// window must be too small for all of it.
+func (s *State) lastFitsInLaterWindow(total, limit int64) int64 {
 	period := s.period()
 	switch s.algorithm() {
 	case Monthly:
@@ -44,5 +44,13 @@ func (s *State) startOfLastWindow(total, limit int64) int64 {
 	}
 	leftOver := total - max(0, limit-s.spent())
 	fullWindows := (leftOver - 1) / limit
-	return after(s.Time, mulDiv(fullWindows, period, 1))
+	lastWindowStart := after(s.Time, mulDiv(fullWindows, period, 1))
+	if s.algorithm() != Sliding {
+		return lastWindowStart
+	}
+
+	// The full window before the last must fade far enough. If that one took fewer tokens, the
+	// last has as many more to take, which is no quicker.
+	inLastWindow := leftOver - fullWindows*limit
+	return after(lastWindowStart, period-longestOverlap(limit, limit-inLastWindow, period, true))
 }
