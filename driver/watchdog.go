@@ -24,9 +24,10 @@ const (
 // time counts for little.
 type watchdog struct {
 	context.Context
-	cancel  context.CancelFunc
-	timer   *time.Timer
-	replied atomic.Bool
+	cancel   context.CancelFunc
+	timer    *time.Timer
+	replied  atomic.Bool
+	timedOut atomic.Bool
 }
 
 // watchdogKey is the context key under which a watchdog gives itself.
@@ -41,6 +42,14 @@ func Replied(ctx context.Context) {
 	}
 }
 
+// TimedOut reports whether the [Batcher] has stopped waiting for the Send that was given ctx. A Send
+// should ask this before it gives up by a timer of its own, since the Batcher allows for a process
+// that is too busy to read replies.
+func TimedOut(ctx context.Context) bool {
+	w, ok := ctx.Value(watchdogKey{}).(*watchdog)
+	return !ok || w.timedOut.Load()
+}
+
 // startWatchdog returns a watchdog that calls onTimeout, on a goroutine of its own,
 // if time runs out before it is stopped. It passes onTimeout the function that cancels
 // the context, and whether the server was still answering.
@@ -53,6 +62,7 @@ func startWatchdog(timeout time.Duration, onTimeout func(cancel func(), replied 
 	w.timer = time.AfterFunc(tick, func() {
 		timedOut, replied := w.watch(timeout, tick)
 		if timedOut {
+			w.timedOut.Store(true)
 			onTimeout(w.cancel, replied)
 		}
 	})

@@ -14,6 +14,7 @@ import (
 
 	"github.com/ratelimit/ratelimit"
 	"github.com/ratelimit/ratelimit/internal/storefixture"
+	"github.com/ratelimit/ratelimit/driver"
 	"github.com/ratelimit/ratelimit/internal/testserver"
 	"github.com/ratelimit/ratelimit/redisstore"
 )
@@ -141,4 +142,14 @@ func TestAMovingSlotLosesNoCharge(t *testing.T) {
 
 	remaining := must(l.Peek(t.Context(), ratelimit.Check{Policy: "b", Key: "k0"})).Remaining
 	equal(t, "charged", 1_000_000-remaining, int(admitted.Load()))
+}
+
+// Connecting takes several round trips, and in a busy process each waits its turn to be read.
+func TestAProcessTooBusyToConnectQuicklyHasNoOutage(t *testing.T) {
+	const timeout = 20 * time.Millisecond
+	client := newClient(t, testserver.FarAway(t, testserver.Redis(t).Addr, time.Millisecond))
+	store := redisstore.New(client, "app", redisstore.WithTimeout(timeout))
+	defer testserver.KeepProcessBusy(3 * timeout)()
+	rule := &driver.Rule{Name: "default", Algorithm: driver.Fixed, Limit: 9, Cost: 1, Period: time.Hour}
+	equal(t, "error", store.Do(t.Context(), driver.Take, []driver.Op{{Rule: rule, Cost: 1}}), nil)
 }

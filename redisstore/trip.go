@@ -123,10 +123,17 @@ func (t *trip) watch() {
 
 	s.overdueTrips.Add(1)
 	defer s.overdueTrips.Add(-1)
-	if !closesWithin(t.done, (timeoutsToConnect-1)*s.store.timeout) {
-		t.callOff(errNoConnection)
-		<-t.done
+	if closesWithin(t.done, (timeoutsToConnect-1)*s.store.timeout) {
+		return
 	}
+	// In a process that is very busy, a server that is well can take this long to reach.
+	for !driver.TimedOut(t.ctx) && t.ctx.Err() == nil {
+		if closesWithin(t.done, s.store.timeout) {
+			return
+		}
+	}
+	t.callOff(errNoConnection)
+	<-t.done
 }
 
 // callOff ends the trip for that reason, unless it has been written.
