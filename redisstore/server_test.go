@@ -13,8 +13,8 @@ import (
 	"github.com/redis/go-redis/v9"
 
 	"github.com/ratelimit/ratelimit"
-	"github.com/ratelimit/ratelimit/internal/storefixture"
 	"github.com/ratelimit/ratelimit/driver"
+	"github.com/ratelimit/ratelimit/internal/storefixture"
 	"github.com/ratelimit/ratelimit/internal/testserver"
 	"github.com/ratelimit/ratelimit/redisstore"
 )
