@@ -111,9 +111,11 @@ func TestSoak(t *testing.T) {
 		2*visits.Load(), restarts, memoryStore.Evictions(), inMemory.hotKey.checked, onRedis.hotKey.checked)
 	t.Logf("heap in kB: %v\ngoroutines: %v", heaps, goroutines)
 
-	// A sample includes what was allocated while the collector ran, so compare the least.
-	half := len(heaps) / 2
-	equal(t, "the heap is flat", slices.Min(heaps[half:]) < slices.Min(heaps[:half])*11/10, true)
+	// The first fifth is left out of the heap's baseline. Lockouts take room of their own, and it is
+	// a minute or two before they have filled the capped store. A sample includes what was allocated
+	// while the collector ran, so compare the least.
+	warm, half := len(heaps)/5, len(heaps)/2
+	equal(t, "the heap is flat", slices.Min(heaps[half:]) < slices.Min(heaps[warm:half])*105/100, true)
 	equal(t, "goroutines are flat", slices.Max(goroutines[half:]) < slices.Max(goroutines[:half])+10, true)
 
 	equal(t, "keys were evicted", memoryStore.Evictions() > 0, true)
