@@ -53,14 +53,7 @@ var (
 
 // withoutRemark cuts a line at the first ";" after which it has only plain words.
 func withoutRemark(line string) string {
-	end := len(line)
-	for {
-		i := strings.LastIndexByte(line[:end], ';')
-		if i < 0 || mayBeMeant.MatchString(line[i:end]) {
-			return line[:end]
-		}
-		end = i
-	}
+	return textfile.WithoutRemark(line, mayBeMeant)
 }
 
 func (policies Policies) addLine(line string) error {

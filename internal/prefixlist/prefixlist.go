@@ -22,7 +22,8 @@ var (
 	// yamlMark is the dash before an item, or the three before a document.
 	yamlMark = regexp.MustCompile(`^\s*(---|-)(\s|$)`)
 
-	// mayBeAddress matches a part of an address or a host name, even a mistyped one.
+	// mayBeAddress matches a part of an address or a host name, even a mistyped one. After a ";",
+	// anything else is a remark, as in "1.4.0.0/17 ; SBL256893".
 	mayBeAddress = regexp.MustCompile(`\w[./]\w|::|[[:xdigit:]]:[[:xdigit:]]`)
 )
 
@@ -35,7 +36,7 @@ func Parse(text string) ([]netip.Prefix, error) {
 	var prefixes []netip.Prefix
 	hasName := false
 	for number, line := range textfile.Lines(text) {
-		line = yamlMark.ReplaceAllString(withoutRemark(line), "")
+		line = yamlMark.ReplaceAllString(textfile.WithoutRemark(line, mayBeAddress), "")
 		if name := listName.FindString(line); name != "" {
 			if hasName || len(prefixes) > 0 {
 				return nil, fmt.Errorf("line %d: %.64q: this starts a second list; give each list by itself", number, strings.TrimSpace(name))
@@ -65,19 +66,6 @@ func checkIsList(text string) error {
 		return errors.New("this is HTML or XML, not a list of ranges; did a download fail?")
 	}
 	return nil
-}
-
-// withoutRemark cuts a line at the first ";" after which nothing could be an address, as in
-// "1.4.0.0/17 ; SBL256893".
-func withoutRemark(line string) string {
-	end := len(line)
-	for {
-		i := strings.LastIndexByte(line[:end], ';')
-		if i < 0 || mayBeAddress.MatchString(line[i:end]) {
-			return line[:end]
-		}
-		end = i
-	}
 }
 
 func entriesOf(line string) []string {

@@ -42,6 +42,19 @@ func Lines(text string) iter.Seq2[int, string] {
 	}
 }
 
+// WithoutRemark cuts a line at the first ";" after which nothing matches meant. That is given the
+// text from each ";" to the next.
+func WithoutRemark(line string, meant *regexp.Regexp) string {
+	end := len(line)
+	for {
+		i := strings.LastIndexByte(line[:end], ';')
+		if i < 0 || meant.MatchString(line[i:end]) {
+			return line[:end]
+		}
+		end = i
+	}
+}
+
 const quotes = "\"'`“”‘’"
 
 // Unquote removes the spaces around text, and a pair of quotes around all the rest.
