@@ -2,7 +2,6 @@ package lease
 
 import (
 	"strings"
-	"sync"
 	"time"
 
 	"github.com/ratelimit/ratelimit/driver"
@@ -78,14 +77,14 @@ func (a *account) endLease() {
 }
 
 // takeBackAll ends the lease, and returns the refunds of all that the account held.
-func (a *account) takeBackAll() []driver.Op {
+func (a *account) takeBackAll() []leftover {
 	a.endLease()
 	return a.takeBackEnded()
 }
 
-func (a *account) takeBackEnded() (refunds []driver.Op) {
+func (a *account) takeBackEnded() (refunds []leftover) {
 	for _, l := range a.ended {
-		refunds = append(refunds, l.takeBack())
+		refunds = append(refunds, leftover{refund: l.takeBack(), id: a.id})
 	}
 	a.ended = nil
 	return refunds
@@ -130,8 +129,8 @@ func (t *Table) renew(a *account, wanted driver.Op) {
 	t.endErrand(a, newLease(taken, sent), nil)
 }
 
-func (t *Table) bringBack(a *account, refunds []driver.Op) {
-	t.giveBack(refunds, a.id)
+func (t *Table) bringBack(a *account, refunds []leftover) {
+	t.giveBack(refunds)
 	t.endErrand(a, nil, nil)
 }
 
@@ -144,13 +143,4 @@ func (t *Table) endErrand(a *account, l *Lease, err error) {
 	a.errand.err = err
 	close(a.errand.done)
 	a.errand = nil
-}
-
-// giveBack makes some refunds of one state at once. Each is a call, since none may have a state twice.
-func (t *Table) giveBack(refunds []driver.Op, id memory.ID) {
-	var wg sync.WaitGroup
-	for _, refund := range refunds {
-		wg.Go(func() { t.store.GiveBack([]driver.Op{refund}, []memory.ID{id}) })
-	}
-	wg.Wait()
 }

@@ -8,13 +8,9 @@ import (
 	"github.com/ratelimit/ratelimit/internal/memory"
 )
 
-const (
-	// All that has ended within this time goes back in one call, which a busy store's batcher
-	// adds to a trip that it makes anyway.
-	sweepInterval = 50 * time.Millisecond
-
-	maxOpsInCall = 256
-)
+// All that has ended within this time goes back in one call, which a busy store's batcher
+// adds to a trip that it makes anyway.
+const sweepInterval = 50 * time.Millisecond
 
 // startSweeping uses a timer that holds the table, so that a limiter which is dropped still
 // gives its tokens back.
@@ -24,10 +20,10 @@ func (t *Table) startSweeping() {
 	}
 }
 
-// returns are the ops of one Adjust.
-type returns struct {
-	refunds []driver.Op
-	ids     []memory.ID
+// A leftover is what one lease has to give back.
+type leftover struct {
+	refund driver.Op
+	id     memory.ID
 }
 
 // sweep gives back what is left of the leases that have ended, and forgets idle keys.
@@ -37,18 +33,14 @@ func (t *Table) sweep() {
 
 	done := make(chan struct{})
 	defer close(done)
-	var calls []returns
+	var leftovers []leftover
 	for i := range t.shards {
-		calls = t.sweepShard(&t.shards[i], calls, done)
+		leftovers = t.sweepShard(&t.shards[i], leftovers, done)
 	}
-	var wg sync.WaitGroup
-	for _, call := range calls {
-		wg.Go(func() { t.store.GiveBack(call.refunds, call.ids) })
-	}
-	wg.Wait()
+	t.giveBack(leftovers)
 }
 
-func (t *Table) sweepShard(s *shard, calls []returns, done <-chan struct{}) []returns {
+func (t *Table) sweepShard(s *shard, leftovers []leftover, done <-chan struct{}) []leftover {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	now := t.now()
@@ -57,7 +49,7 @@ func (t *Table) sweepShard(s *shard, calls []returns, done <-chan struct{}) []re
 			a.endLease()
 		}
 		if len(a.ended) > 0 {
-			calls = appendReturns(calls, a)
+			leftovers = append(leftovers, a.takeBackEnded()...)
 			a.swept = done
 		} else if a.isIdle(now) {
 			delete(s.accounts, id)
@@ -69,23 +61,20 @@ func (t *Table) sweepShard(s *shard, calls []returns, done <-chan struct{}) []re
 	} else {
 		t.startSweeping()
 	}
-	return calls
+	return leftovers
 }
 
-// appendReturns puts each of an account's ended leases in another call, since no call may have
-// a state twice.
-func appendReturns(calls []returns, a *account) []returns {
-	next := 0
-	for _, refund := range a.takeBackEnded() {
-		for next < len(calls) && len(calls[next].ids) == maxOpsInCall {
-			next++
+// giveBack makes all the refunds at once, and waits for them.
+func (t *Table) giveBack(leftovers []leftover) {
+	var wg sync.WaitGroup
+	for _, call := range memory.SplitIntoCalls(leftovers, func(l leftover) memory.ID { return l.id }) {
+		refunds := make([]driver.Op, len(call))
+		ids := make([]memory.ID, len(call))
+		for i, l := range call {
+			refunds[i] = l.refund
+			ids[i] = l.id
 		}
-		if next == len(calls) {
-			calls = append(calls, returns{})
-		}
-		calls[next].refunds = append(calls[next].refunds, refund)
-		calls[next].ids = append(calls[next].ids, a.id)
-		next++
+		wg.Go(func() { t.store.GiveBack(refunds, ids) })
 	}
-	return calls
+	wg.Wait()
 }

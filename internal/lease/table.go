@@ -48,6 +48,9 @@ type shard struct {
 // NewTable returns a table with no leases.
 func NewTable(store Store) *Table { return &Table{store: store, started: time.Now()} }
 
+// IsInUse reports whether any op has been under a leased rule.
+func (t *Table) IsInUse() bool { return t.inUse.Load() }
+
 func (t *Table) now() time.Duration { return time.Since(t.started) }
 
 func (t *Table) shardOf(id memory.ID) *shard { return &t.shards[id%shardCount] }
@@ -158,9 +161,6 @@ func (t *Table) PutBack(claim Claim, op *driver.Op, id memory.ID) {
 // Suspend gives back all of a state's tokens, and takes no more until resume is called. A reset
 // needs that: it would leave a lease unpaid for, whose refund would then free others' tokens.
 func (t *Table) Suspend(id memory.ID) (resume func()) {
-	if !t.inUse.Load() {
-		return func() {}
-	}
 	s := t.shardOf(id)
 	s.mu.Lock()
 	a := t.accountOf(s, id)
@@ -174,7 +174,7 @@ func (t *Table) Suspend(id memory.ID) (resume func()) {
 	s.mu.Lock()
 	refunds, swept := a.takeBackAll(), a.swept
 	s.mu.Unlock()
-	t.giveBack(refunds, id)
+	t.giveBack(refunds)
 	if swept != nil {
 		<-swept
 	}
@@ -195,7 +195,7 @@ type Holding struct {
 
 // Holding returns the zero Holding for a state that the table doesn't know.
 func (t *Table) Holding(id memory.ID) Holding {
-	if !t.inUse.Load() {
+	if !t.IsInUse() {
 		return Holding{}
 	}
 	s := t.shardOf(id)

@@ -15,37 +15,42 @@ import (
 // suspendLeases gives back the leases of some states, and takes none until resume is called. If ctx
 // ends first, it returns ctx's error, and the leases still go back.
 func (s *Store) suspendLeases(ctx context.Context, ids []memory.ID) (resume func(), err error) {
-	resumed := make(chan struct{})
-	var suspending sync.WaitGroup
-	for _, id := range ids {
-		suspending.Add(1)
-		go func() {
-			resumeOne := s.leases.Suspend(id)
-			suspending.Done()
-			<-resumed
-			resumeOne()
-		}()
+	if len(ids) == 0 || !s.leases.IsInUse() {
+		return func() {}, nil
 	}
-	suspended := make(chan struct{})
+	suspended := make(chan func())
 	go func() {
-		suspending.Wait()
-		close(suspended)
+		resume := s.suspendAll(ids)
+		select {
+		case suspended <- resume:
+		case <-ctx.Done():
+			resume()
+		}
 	}()
-
 	select {
-	case <-suspended:
-		return func() { close(resumed) }, nil
+	case resume := <-suspended:
+		return resume, nil
 	case <-ctx.Done():
-		close(resumed)
 		return nil, ctx.Err()
+	}
+}
+
+func (s *Store) suspendAll(ids []memory.ID) (resume func()) {
+	resumes := make([]func(), len(ids))
+	var wg sync.WaitGroup
+	for i, id := range ids {
+		wg.Go(func() { resumes[i] = s.leases.Suspend(id) })
+	}
+	wg.Wait()
+	return func() {
+		for _, resume := range resumes {
+			resume()
+		}
 	}
 }
 
 // recallLeases gives back the leases of some states.
 func (s *Store) recallLeases(ctx context.Context, ids []memory.ID) error {
-	if len(ids) == 0 {
-		return nil
-	}
 	resume, err := s.suspendLeases(ctx, ids)
 	if err != nil {
 		return err

@@ -2,19 +2,17 @@ package waitline
 
 import (
 	"context"
+	"maps"
+	"slices"
 	"time"
 
 	"github.com/ratelimit/ratelimit/driver"
 	"github.com/ratelimit/ratelimit/internal/memory"
 )
 
-const (
-	// watchInterval is how often sleepers' limits are read. With the time for which a
-	// store may remember a refusal, it stays under a second.
-	watchInterval = 500 * time.Millisecond
-
-	maxOpsInPeek = 256
-)
+// watchInterval is how often sleepers' limits are read. With the time for which a
+// store may remember a refusal, it stays under a second.
+const watchInterval = 500 * time.Millisecond
 
 // A PeekFunc performs a driver.Peek. ids[i] names the state of ops[i].
 type PeekFunc func(ctx context.Context, ops []driver.Op, ids []memory.ID) error
@@ -60,9 +58,10 @@ func (ls *Lines) watchRound() {
 	defer cancel()
 	ls.mu.Lock()
 	ls.watch.endRound = cancel
-	calls := splitIntoCalls(ls.watch.sleepers)
+	all := slices.Collect(maps.Values(ls.watch.sleepers))
 	ls.mu.Unlock()
 
+	calls := memory.SplitIntoCalls(all, func(s sleeper) memory.ID { return s.state })
 	for _, sleepers := range calls {
 		ls.wakeThoseWhoFit(ctx, sleepers)
 	}
@@ -74,27 +73,6 @@ func (ls *Lines) watchRound() {
 	if ls.watch.running {
 		time.AfterFunc(watchInterval, ls.watchRound)
 	}
-}
-
-// splitIntoCalls returns lists of the sleepers, none of which has a state twice.
-func splitIntoCalls(sleepers map[*Waiter]sleeper) (calls [][]sleeper) {
-	firstWithRoom := 0
-	nextCallOf := map[memory.ID]int{}
-	for _, s := range sleepers {
-		i := max(firstWithRoom, nextCallOf[s.state])
-		for i < len(calls) && len(calls[i]) == maxOpsInPeek {
-			i++
-		}
-		if i == len(calls) {
-			calls = append(calls, nil)
-		}
-		calls[i] = append(calls[i], s)
-		nextCallOf[s.state] = i + 1
-		if len(calls[firstWithRoom]) == maxOpsInPeek {
-			firstWithRoom++
-		}
-	}
-	return calls
 }
 
 // wakeThoseWhoFit wakes them all if the store fails, since each has a fail mode to follow.
