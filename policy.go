@@ -32,7 +32,8 @@ type Policy struct {
 	Months int `yaml:"-" toml:"-" mapstructure:"-"`
 
 	// Lockout refuses a key for this long once no further request fits. Refusals
-	// don't extend it, nor does another policy end it. A refund that makes room lifts it.
+	// don't extend it, nor does another policy end it. A refund that makes room lifts it,
+	// unless it is under a plan with no Lockout.
 	Lockout time.Duration `yaml:"-" toml:"-" mapstructure:"-"`
 	// DryRun counts and reports to observers, but never refuses, fails or shows
 	// in a Decision.

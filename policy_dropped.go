@@ -107,6 +107,9 @@ func (set *policySet) findOrKept(name, plan string) *compiledPolicy {
 
 // noteUse warns of a policy's first use.
 func (d *droppedPolicies) noteUse(kept keptPolicy) {
+	if kept.wasUsed.Load() {
+		return // Every request comes here, and a read is cheaper than a swap.
+	}
 	isFirstUse := kept.wasUsed.CompareAndSwap(false, true)
 	if !isFirstUse {
 		return
