@@ -9,6 +9,7 @@ import (
 
 	"github.com/ratelimit/ratelimit"
 	"github.com/ratelimit/ratelimit/driver"
+	"github.com/ratelimit/ratelimit/internal/testlog"
 )
 
 // A fault is what a wire does to the batches that are sent over it.
@@ -110,7 +111,7 @@ func (w *wire) send(ctx context.Context, calls []*driver.Call) error {
 type pair struct {
 	wire           *wire
 	replica, other *ratelimit.PolicyLimiter
-	log            *logBuffer
+	log            *testlog.Buffer
 }
 
 func newPair(t *testing.T, policies string, opts ...ratelimit.LimiterOption) pair {

@@ -1,7 +1,6 @@
 package ratelimit_test
 
 import (
-	"bytes"
 	"context"
 	"errors"
 	"fmt"
@@ -16,6 +15,7 @@ import (
 	"time"
 
 	"github.com/ratelimit/ratelimit"
+	"github.com/ratelimit/ratelimit/internal/testlog"
 )
 
 type (
@@ -139,28 +139,9 @@ func (f limiterFunc) Allow(ctx context.Context, checks ...Check) (Decision, erro
 	return f(ctx, checks...)
 }
 
-type logBuffer struct {
-	mu   sync.Mutex
-	text bytes.Buffer
-}
-
-func (b *logBuffer) Write(p []byte) (int, error) {
-	b.mu.Lock()
-	defer b.mu.Unlock()
-	return b.text.Write(p)
-}
-
-func (b *logBuffer) String() string {
-	b.mu.Lock()
-	defer b.mu.Unlock()
-	return b.text.String()
-}
-
-func (b *logBuffer) lines() int { return strings.Count(b.String(), "\n") }
-
-func captureLog(t testing.TB) *logBuffer {
-	buffer, before := new(logBuffer), slog.Default()
-	slog.SetDefault(slog.New(slog.NewTextHandler(buffer, nil)))
+func captureLog(t testing.TB) *testlog.Buffer {
+	buffer, before := new(testlog.Buffer), slog.Default()
+	slog.SetDefault(buffer.Logger())
 	t.Cleanup(func() { slog.SetDefault(before) })
 	return buffer
 }
@@ -204,21 +185,28 @@ const alice, bob = "203.0.113.7:1000", "203.0.113.8:1000"
 
 // recordEvents returns an option, and a function that lists the events since it was last called.
 func recordEvents() (record ratelimit.LimiterOption, events func() string) {
-	var mu sync.Mutex
-	var seen []string
-	record = ratelimit.WithObserver(func(_ context.Context, e ratelimit.Event) {
+	return recordEventsAs(" ", func(e ratelimit.Event) string {
 		text := fmt.Sprint(e.Policy, ":", e.Result)
 		if e.Degraded {
 			text += ":degraded"
 		}
+		return text
+	})
+}
+
+// recordEventsAs is recordEvents with a format of the test's own.
+func recordEventsAs(separator string, format func(ratelimit.Event) string) (record ratelimit.LimiterOption, events func() string) {
+	var mu sync.Mutex
+	var seen []string
+	record = ratelimit.WithObserver(func(_ context.Context, e ratelimit.Event) {
 		mu.Lock()
 		defer mu.Unlock()
-		seen = append(seen, text)
+		seen = append(seen, format(e))
 	})
 	events = func() string {
 		mu.Lock()
 		defer mu.Unlock()
-		list := strings.Join(seen, " ")
+		list := strings.Join(seen, separator)
 		seen = nil
 		return list
 	}

@@ -46,7 +46,7 @@ func TestUserIDKeyFunc(t *testing.T) {
 		log := captureLog(t)
 		r := request(alice).WithContext(context.WithValue(t.Context(), userKey{}, c.value))
 		equal(t, fmt.Sprintf("%T", c.value), ratelimit.UserIDKeyFunc(userKey{})(r), c.want)
-		equal(t, fmt.Sprintf("%T warns", c.value), log.lines() == 1, c.warns)
+		equal(t, fmt.Sprintf("%T warns", c.value), log.Lines() == 1, c.warns)
 	}
 
 	mentions(t, panicOf(func() { ratelimit.UserIDKeyFunc(nil) }), "context.WithValue")

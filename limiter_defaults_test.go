@@ -67,11 +67,11 @@ func TestAReloadThatMakesTwoDefaultsDifferIsLogged(t *testing.T) {
 	store := ratelimit.WithStore(ratelimit.NewMemoryStore())
 	login, site := newLimiter(t, parse(t, "default = 5/hour"), store), newLimiter(t, parse(t, "site = 9/s"), store)
 	noError(t, site.SetPolicies(parse(t, "default = 5/hour")))
-	equal(t, "lines while they agree", log.lines(), 0)
+	equal(t, "lines while they agree", log.Lines(), 0)
 
 	noError(t, site.SetPolicies(parse(t, "default = 100/s")))
 	mentions(t, log, "a name of its own")
 	noError(t, login.SetPolicies(parse(t, "default = 100/s")))
-	equal(t, "lines", log.lines(), 1)
+	equal(t, "lines", log.Lines(), 1)
 	runtime.KeepAlive(site)
 }

@@ -13,6 +13,7 @@ import (
 
 	"github.com/ratelimit/ratelimit"
 	"github.com/ratelimit/ratelimit/driver"
+	"github.com/ratelimit/ratelimit/internal/testlog"
 )
 
 func TestNothingGoesToTheDefaultLoggerWhenOneIsGiven(t *testing.T) {
@@ -94,9 +95,9 @@ func TestNothingGoesToTheDefaultLoggerWhenOneIsGiven(t *testing.T) {
 		}},
 	} {
 		inBubble(t, c.name, func(t *testing.T) {
-			global, given := captureLog(t), new(logBuffer)
+			global, given := captureLog(t), new(testlog.Buffer)
 			store := newSpyStore()
-			logger := ratelimit.WithLogger(slog.New(slog.NewTextHandler(given, nil)))
+			logger := ratelimit.WithLogger(given.Logger())
 			c.cause(t, scene{limiter: newLimiter(t, parse(t, "default = 99/day"), ratelimit.WithStore(store), logger), store: store})
 
 			store.err.Store(nil)

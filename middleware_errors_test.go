@@ -44,7 +44,7 @@ func TestLimiterErrors(t *testing.T) {
 			equal(t, "status", w.Code, c.status)
 			equal(t, "served", served, c.status == 200)
 			equal(t, "Retry-After", w.Header().Get("Retry-After"), "")
-			equal(t, "lines logged", log.lines() == 1, c.withErrorAnswer == 418)
+			equal(t, "lines logged", log.Lines() == 1, c.withErrorAnswer == 418)
 			equal(t, "the key leaks", strings.Contains(log.String()+w.Body.String(), "cret"), false)
 
 			teapot := ratelimit.WithErrorHandler(func(w http.ResponseWriter, _ *http.Request, _ error) { w.WriteHeader(http.StatusTeapot) })

@@ -120,13 +120,10 @@ func TestAHundredRequestsWaitForSixteenSlots(t *testing.T) {
 
 func TestAWaitForASlotEnds(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		var mu sync.Mutex
-		var seen []string
-		l := newLimiter(t, parse(t, "default = 1/day"), ratelimit.WithObserver(func(_ context.Context, e ratelimit.Event) {
-			mu.Lock()
-			defer mu.Unlock()
-			seen = append(seen, fmt.Sprint(e.Policy, " ", e.Key, " ", e.Result, " ", e.Waited))
-		}))
+		record, events := recordEventsAs(", ", func(e ratelimit.Event) string {
+			return fmt.Sprint(e.Policy, " ", e.Key, " ", e.Result, " ", e.Waited)
+		})
+		l := newLimiter(t, parse(t, "default = 1/day"), record)
 		h := ratelimit.MaxInFlight(1, ratelimit.WithQueue(3, 90*time.Second), ratelimit.WithLimiter(l))(takes(time.Minute))
 		ctx, hangUp := context.WithCancel(t.Context())
 		answers := []func() string{
@@ -141,7 +138,7 @@ func TestAWaitForASlotEnds(t *testing.T) {
 		hangUp()
 
 		equal(t, "answers", listAnswers(answers...), "1m0s 200, 1s 503, 2m0s 200, 1m30s 429 1, 1m0s 200")
-		equal(t, "events", strings.Join(seen, ", "), "in-flight 203.0.113.7 allowed 0s, in-flight 203.0.113.8 allowed 0s, "+
+		equal(t, "events", events(), "in-flight 203.0.113.7 allowed 0s, in-flight 203.0.113.8 allowed 0s, "+
 			"in-flight 203.0.113.7 allowed 1m0s, in-flight 203.0.113.7 refused 1m30s")
 	})
 }

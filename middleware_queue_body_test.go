@@ -52,34 +52,31 @@ func TestAHandlerReadsTheBodyOfARequestThatWaited(t *testing.T) {
 	}
 }
 
+// sendAroundASlowBody sends three requests, and lists the answers. The second's body takes ten seconds.
+func sendAroundASlowBody(t *testing.T, h http.Handler) string {
+	body, upload := io.Pipe()
+	slow := request(alice)
+	slow.Body = body
+	slow.ContentLength = 5
+	answers := []func() string{send(h, request(alice)), send(h, slow), send(h, request(alice))}
+
+	time.Sleep(10 * time.Second)
+	noError(t, upload.Close())
+	return listAnswers(answers...)
+}
+
 // An outer layer's body may touch the response, as that of http.MaxBytesReader does.
 func TestASlowBodyHoldsNobodyUpAndIsNotReadWhileTheHandlerRuns(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		h := ratelimit.Middleware(ratelimit.InMemory(ratelimit.PerSecond(1)), ratelimit.WithQueue(2, time.Hour))(takes(time.Minute))
-		body, upload := io.Pipe()
-		slow := request(alice)
-		slow.Body = body
-		slow.ContentLength = 5
-		answers := []func() string{send(h, request(alice)), send(h, slow), send(h, request(alice))}
-
-		time.Sleep(10 * time.Second)
-		noError(t, upload.Close())
-		equal(t, "answers", listAnswers(answers...), "1m0s 200, 1m10s 200, 1m2s 200")
+		equal(t, "answers", sendAroundASlowBody(t, h), "1m0s 200, 1m10s 200, 1m2s 200")
 	})
 }
 
 func TestASlowBodyKeepsNoSlotFromOthers(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		h := ratelimit.MaxInFlight(1, ratelimit.WithQueue(2, time.Minute))(takes(time.Second))
-		body, upload := io.Pipe()
-		slow := request(alice)
-		slow.Body = body
-		slow.ContentLength = 5
-		answers := []func() string{send(h, request(alice)), send(h, slow), send(h, request(alice))}
-
-		time.Sleep(10 * time.Second)
-		noError(t, upload.Close())
-		equal(t, "answers", listAnswers(answers...), "1s 200, 11s 200, 2s 200")
+		equal(t, "answers", sendAroundASlowBody(t, h), "1s 200, 11s 200, 2s 200")
 	})
 }
 

@@ -308,16 +308,13 @@ func TestAQueueGoesOnThroughAnOutage(t *testing.T) {
 
 func TestObserversHearOnceOfAQueuedRequestAndWhatHeldItUp(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		var mu sync.Mutex
-		var seen []string
-		l := newLimiter(t, parse(t, "user = 9/s; tenant = 1/s"), ratelimit.WithObserver(func(_ context.Context, e ratelimit.Event) {
-			mu.Lock()
-			defer mu.Unlock()
-			seen = append(seen, fmt.Sprint(e.Policy, " ", e.Result, " ", e.Waited))
-		}))
+		record, events := recordEventsAs(", ", func(e ratelimit.Event) string {
+			return fmt.Sprint(e.Policy, " ", e.Result, " ", e.Waited)
+		})
+		l := newLimiter(t, parse(t, "user = 9/s; tenant = 1/s"), record)
 		h := ratelimit.Middleware(l, ratelimit.WithChecks(byUserAndTenant), ratelimit.WithQueue(1, time.Hour))(okHandler)
 		sendMany(h, request(alice), 3)
-		equal(t, "events", strings.Join(seen, ", "),
+		equal(t, "events", events(),
 			"user allowed 0s, tenant allowed 0s, user allowed 0s, tenant refused 0s, user allowed 0s, tenant allowed 1s")
 	})
 }

@@ -65,9 +65,9 @@ func TestAWrapperThatLosesItsContextIsLogged(t *testing.T) {
 	forgetful := limiterFunc(func(_ context.Context, checks ...Check) (Decision, error) { return l.Allow(t.Context(), checks...) })
 
 	statuses(ratelimit.Middleware(allowListed, unlessUnauthorized)(okHandler), request(alice), 2)
-	equal(t, "lines when nothing was charged", log.lines(), 0)
+	equal(t, "lines when nothing was charged", log.Lines(), 0)
 	statuses(ratelimit.Middleware(forgetful, unlessUnauthorized)(okHandler), request(alice), 2)
-	equal(t, "lines", log.lines(), 1)
+	equal(t, "lines", log.Lines(), 1)
 	mentions(t, log, "must pass its context on")
 }
 

@@ -31,7 +31,7 @@ func TestAMiddlewareKeepsTheLastLimitOfADroppedPolicy(t *testing.T) {
 			equal(t, "dropped", statuses(h, request(alice), 3), "401 401 429")
 			noError(t, l.SetPolicies(parse(t, "other = 8/s")))
 			equal(t, "after another reload", statuses(h, request(alice), 1), "429")
-			equal(t, "lines logged", log.lines(), 1)
+			equal(t, "lines logged", log.Lines(), 1)
 			mentions(t, log, "policy=Api limit=2/hour")
 
 			_, err := l.Allow(t.Context(), Check{Policy: "api"})

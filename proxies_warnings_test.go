@@ -66,7 +66,7 @@ func TestAWrongProxySetUpIsLoggedAtAPace(t *testing.T) {
 				wantLines = 0
 			}
 			mentions(t, log, c.want)
-			equal(t, "lines", log.lines(), wantLines)
+			equal(t, "lines", log.Lines(), wantLines)
 		})
 	}
 }

@@ -91,7 +91,7 @@ func TestAnOutageFromStartToEnd(t *testing.T) {
 		equal(t, "status", l.Status(), ratelimit.Status{Shared: true, Keys: 1})
 		noError(t, local.Refund(t.Context()))
 		equal(t, "shared again, with both refunds", admitted(t, l, 100, check), 2)
-		equal(t, "lines logged", log.lines(), 2)
+		equal(t, "lines logged", log.Lines(), 2)
 		mentions(t, log, "the store is back")
 
 		store.err.Store(&driver.ErrNotApplied)

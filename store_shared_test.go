@@ -21,7 +21,7 @@ func TestOnlyFailuresInARowOrCloseTogetherOpenTheBreaker(t *testing.T) {
 					time.Sleep(gap)
 				}
 			}
-			equal(t, "lines logged", log.lines(), lines)
+			equal(t, "lines logged", log.Lines(), lines)
 		})
 	}
 }

@@ -13,9 +13,9 @@ import (
 func (srv sharedServer) testSweep(t *testing.T) {
 	ctx := t.Context()
 	store := must(pgstore.New(ctx, srv.pool, "app", patient, pgstore.WithTable("swept")))
-	log := testlog.New()
+	log := new(testlog.Buffer)
 	policies := ratelimit.Policies{"default": ratelimit.PerHour(5)}
-	l := must(ratelimit.NewLimiter(policies, ratelimit.WithStore(store), ratelimit.WithLogger(log.Logger)))
+	l := must(ratelimit.NewLimiter(policies, ratelimit.WithStore(store), ratelimit.WithLogger(log.Logger())))
 	const addExpired = `INSERT INTO swept
 		SELECT int4send(n), 'app', 'old', '', now() - interval '1s' FROM generate_series(1, 2500) n`
 	must(l.Allow(ctx, ratelimit.Check{}))
@@ -33,5 +33,5 @@ func (srv sharedServer) testSweep(t *testing.T) {
 	must(srv.pool.Exec(ctx, "CREATE TABLE pinned (id bytea REFERENCES swept); INSERT INTO pinned VALUES (int4send(1))"))
 	store.MakeSweepDue()
 	must(l.Allow(ctx, ratelimit.Check{}))
-	log.Await(t, "the sweep failed")
+	testserver.Eventually(t, 20*time.Second, "the warning", func() bool { return log.Has("the sweep failed") })
 }

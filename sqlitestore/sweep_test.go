@@ -75,13 +75,13 @@ func TestAFailedSweepGoesToTheLimitersLogger(t *testing.T) {
 	var c clock
 	db := newFile(t, "sqlite").open(wal)
 	store := newStore(t, db, sqlitestore.WithClock(c.now))
-	log := testlog.New()
-	must(ratelimit.NewLimiter(ratelimit.Policies{"a": ratelimit.PerHour(1)}, ratelimit.WithStore(store), ratelimit.WithLogger(log.Logger)))
+	log := new(testlog.Buffer)
+	must(ratelimit.NewLimiter(ratelimit.Policies{"a": ratelimit.PerHour(1)}, ratelimit.WithStore(store), ratelimit.WithLogger(log.Logger())))
 	equal(t, "error", take(store, "old"), nil)
 	must(db.Exec("CREATE TRIGGER keep BEFORE DELETE ON ratelimit_state BEGIN SELECT RAISE(ABORT, 'no'); END"))
 
 	c.advance(time.Minute)
 	store.MakeSweepDue()
 	equal(t, "error", take(store, "new"), nil)
-	log.Await(t, "expired rows weren't deleted")
+	testserver.Eventually(t, 20*time.Second, "the warning", func() bool { return log.Has("expired rows weren't deleted") })
 }

@@ -1,46 +1,36 @@
-// Package testlog lets a test wait for a line that is logged in the background.
+// Package testlog keeps what is logged during a test.
 package testlog
 
 import (
+	"bytes"
 	"log/slog"
 	"strings"
-	"testing"
-	"time"
+	"sync"
 )
 
-// A Log keeps the first lines that its Logger is given.
-type Log struct {
-	Logger *slog.Logger
-	lines  chan string
+// A Buffer is the text of a log. Its zero value is ready, and it is safe for concurrent use.
+type Buffer struct {
+	mu   sync.Mutex
+	text bytes.Buffer
 }
 
-// New returns an empty Log.
-func New() *Log {
-	l := &Log{lines: make(chan string, 100)}
-	l.Logger = slog.New(slog.NewTextHandler(l, nil))
-	return l
+// Logger returns a logger that writes to b.
+func (b *Buffer) Logger() *slog.Logger { return slog.New(slog.NewTextHandler(b, nil)) }
+
+func (b *Buffer) Write(p []byte) (int, error) {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	return b.text.Write(p)
 }
 
-func (l *Log) Write(line []byte) (int, error) {
-	select {
-	case l.lines <- string(line):
-	default:
-	}
-	return len(line), nil
+func (b *Buffer) String() string {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	return b.text.String()
 }
 
-// Await fails the test unless a line that has the text comes within 20 seconds.
-func (l *Log) Await(t testing.TB, text string) {
-	t.Helper()
-	timeout := time.After(20 * time.Second)
-	for {
-		select {
-		case line := <-l.lines:
-			if strings.Contains(line, text) {
-				return
-			}
-		case <-timeout:
-			t.Fatalf("nothing was logged about %q", text)
-		}
-	}
-}
+// Lines returns how many lines have been logged.
+func (b *Buffer) Lines() int { return strings.Count(b.String(), "\n") }
+
+// Has reports whether some text has been logged.
+func (b *Buffer) Has(text string) bool { return strings.Contains(b.String(), text) }
